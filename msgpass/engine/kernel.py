@@ -1,0 +1,53 @@
+"""Compiling, with the settings that suit small programs."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import jax
+from jax.experimental.xla_metadata import set_xla_metadata
+
+from msgpass.tracing.jaxprs import equations
+
+# XLA's CPU runtime dispatches each operation of a loop body apart, which costs more than a small circuit's
+# arithmetic. A call with these marks becomes one native function instead: 10 times faster for an 8-state HMM.
+_ONE_KERNEL = {"xla_cpu_small_call": "true", "inlineable": "false"}
+_ONE_KERNEL_OPTIONS = {"xla_cpu_experimental_ynn_fusion_type": "", "xla_cpu_multi_thread_eigen": False}
+_NEEDS_RUNTIME = (
+    *("scatter", "sort", "top_k", "fft", "conv_", "ffi_call", "pure_callback", "io_callback", "debug"),
+    *("cholesky", "lu", "qr", "geqrf", "svd", "eig", "triangular_solve", "schur", "tridiagonal"),
+)
+_MOST_EQUATIONS = 6000
+_MOST_WORK = 70_000  # multiplications in one operation, past which threads and library kernels win
+
+
+def compile_function(function: Callable[..., Any], *examples: Any) -> Callable[..., Any]:
+    """Compile for arguments shaped like the examples."""
+    traced = jax.jit(function).trace(*examples)
+    if jax.default_backend() != "cpu" or not _is_small(traced.jaxpr):
+        return traced.lower().compile()
+    layout = jax.tree.structure(traced.out_info)
+
+    def as_one_kernel(*arguments: Any) -> Any:
+        inner = jax.jit(jax.extend.core.jaxpr_as_fun(traced.jaxpr))
+        return layout.unflatten(set_xla_metadata(inner(*jax.tree.leaves(arguments)), **_ONE_KERNEL))
+
+    try:
+        return jax.jit(as_one_kernel).lower(*examples).compile(_ONE_KERNEL_OPTIONS)
+    except jax.errors.JaxRuntimeError:  # an operation in a user's function that only the runtime can do
+        return traced.lower().compile()
+
+
+def _is_small(program: Any) -> bool:
+    for count, equation in enumerate(equations(program.jaxpr)):
+        name = equation.primitive.name
+        if count > _MOST_EQUATIONS or name.startswith(_NEEDS_RUNTIME):
+            return False
+        if name == "dot_general":
+            (contracted, _), _ = equation.params["dimension_numbers"]
+            inner = math.prod(equation.invars[0].aval.shape[axis] for axis in contracted)
+            if inner * equation.outvars[0].aval.size > _MOST_WORK:
+                return False
+    return True

@@ -1,0 +1,111 @@
+"""One compiled loop over records of any length, a chunk of samples at a time."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from msgpass.engine.kernel import compile_function
+from msgpass.progress import Progress
+from msgpass.structure import Skeleton
+from msgpass.tracing.jaxprs import inputs_read
+
+_CHUNK_VALUES = 2**16  # so that a chunk stays in the processor's cache
+_CHUNK_ROWS = (16, 16384)
+
+# (constants, carry, index, rows) -> (carry, record, fault codes)
+Body = Callable[[Any, Any, Any, dict[str, Any]], tuple[Any, Any, Sequence[Any]]]
+
+
+class Outcome(NamedTuple):
+    record: Any  # the body's record, with the samples that were finished as its first axis
+    carry: list[Any]  # packed. Parts that the body never reads keep their first value
+    done: int
+    faults: np.ndarray  # all 0, or the codes at sample `done`
+    interrupted: bool
+
+
+class Loop:
+    """Runs `body` once a sample until a fault. Each stream's `rows` are that sample's and `margin` later ones."""
+
+    def __init__(
+        self, body: Body, constants: Skeleton, carry: Skeleton, widths: Mapping[str, int], margin: int = 0
+    ) -> None:
+        self._margin = margin
+        ends = list(itertools.accumulate(widths.values()))
+        self._columns = {name: slice(end - widths[name], end) for name, end in zip(widths, ends)}
+        self._width = sum(widths.values())
+
+        def flat_body(fixed: list[Any], carried: list[Any], index: Any, rows: Any) -> tuple[Any, Any, Any]:
+            streams = {name: rows[:, columns] for name, columns in self._columns.items()}
+            after, record, faults = body(constants.fill(fixed), carry.fill(carried), index, streams)
+            self._record = jax.tree.map(lambda leaf: jax.ShapeDtypeStruct(jnp.shape(leaf), float), record)
+            row = jnp.concatenate([jnp.zeros(0), *(jnp.ravel(leaf).astype(float) for leaf in jax.tree.leaves(record))])
+            return carry.arrays(after), row, jnp.stack([jnp.zeros((), int), *faults])
+
+        body_program, (_, row, faults) = jax.make_jaxpr(flat_body, return_shape=True)(
+            constants.slots, carry.slots, np.zeros((), int), np.zeros((1 + margin, self._width))
+        )
+        # Most messages are sent before they are read, so the loop need not carry them.
+        is_read = inputs_read(body_program.jaxpr)[len(constants.slots) : -2]
+        self._record_width = row.size
+        self._rows = int(np.clip(_CHUNK_VALUES // max(row.size, self._width, 1), *_CHUNK_ROWS))
+        run_body = jax.extend.core.jaxpr_as_fun(body_program)
+
+        def chunk(packed_constants: Any, packed_carry: Any, data: Any, span: Any) -> tuple[Any, Any, Any]:
+            fixed, first = constants.split(packed_constants), carry.split(packed_carry)
+
+            def whole(live: list[Any]) -> list[Any]:
+                rest = iter(live)
+                return [next(rest) if read else leaf for leaf, read in zip(first, is_read)]
+
+            def advance(loop: tuple[Any, ...]) -> tuple[Any, ...]:
+                i, live, records, _ = loop
+                rows = jax.lax.dynamic_slice_in_dim(data, i, 1 + margin, allow_negative_indices=False)
+                *after, row, faults = run_body(*fixed, *whole(live), span[0] + i, rows)
+                records = jax.lax.dynamic_update_index_in_dim(records, row, i, 0, allow_negative_indices=False)
+                return i + 1, list(itertools.compress(after, is_read)), records, faults
+
+            i, live, records, codes = jax.lax.while_loop(
+                lambda loop: (loop[0] < span[1]) & (loop[3].max() == 0),
+                advance,
+                (0, list(itertools.compress(first, is_read)), jnp.zeros((self._rows, row.size)), jnp.zeros_like(faults)),
+            )
+            return carry.join(whole(live)), records, jnp.concatenate([i[None], codes[1:]])
+
+        data = np.zeros((self._rows + margin, self._width))
+        self._chunk = compile_function(chunk, constants.packed_slots, carry.packed_slots, data, np.zeros(2, int))
+
+    def run(self, constants: list[Any], carry: list[Any], streams: Mapping[str, np.ndarray], count: int) -> Outcome:
+        """Streams have `count + margin` rows."""
+        records = np.empty((count, self._record_width))
+        data = np.empty((self._rows + self._margin, self._width))
+        done, faults, interrupted = 0, np.zeros(0, int), False
+        with Progress(count, "samples") as progress:
+            try:
+                while done < count and not faults.any():
+                    rows = min(self._rows, count - done)
+                    for name, columns in self._columns.items():
+                        data[: rows + self._margin, columns] = streams[name][done : done + rows + self._margin]
+                    carry, block, status = self._chunk(constants, carry, data, np.array([done, rows]))
+                    status = np.asarray(status)
+                    faults = status[1:]
+                    rows = int(status[0]) - bool(faults.any())
+                    records[done : done + rows] = np.asarray(block)[:rows]
+                    done += rows
+                    progress.reach(done)
+            except KeyboardInterrupt:
+                interrupted = True
+        return Outcome(self._unpack(records[:done]), carry, done, faults, interrupted)
+
+    def _unpack(self, records: np.ndarray) -> Any:
+        slots, layout = jax.tree.flatten(self._record)
+        ends = itertools.accumulate(slot.size for slot in slots)
+        return layout.unflatten(
+            records[:, end - slot.size : end].reshape(len(records), *slot.shape) for slot, end in zip(slots, ends)
+        )

@@ -1,0 +1,175 @@
+"""The schedule's verbs as pure functions of the run state. Stepping and compiled runs both call these."""
+
+from __future__ import annotations
+
+import copy
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import jax.numpy as jnp
+
+from msgpass.pace import Pace
+from msgpass.ports import Edge, Inbox
+from msgpass.schedule import Step
+from msgpass.unit import Context, Fields, Mode, Sample, Tick, Unit
+
+if TYPE_CHECKING:
+    from msgpass.rules.base import Rule
+
+
+class Wiring(NamedTuple):
+    """A circuit as a plain tree."""
+
+    names: tuple[str, ...]
+    units: tuple[Unit, ...]
+    edges: tuple[Edge, ...]
+    paces: dict[str, Pace]
+    schedule: tuple[Step, ...]
+
+
+class Setup(NamedTuple):
+    """How a circuit is run."""
+
+    rule: Rule
+    dt: Any
+
+
+class RunState(NamedTuple):
+    units: dict[str, Fields]
+    messages: list[Any]  # the last one on each edge
+    due: dict[str, Any]  # for each paced unit, whether it updates in this sample
+    memory: Any  # the rule's own
+    tick: Tick
+
+
+class Routes:
+    """The numbers of the edges into and out of each unit."""
+
+    def __init__(self, edges: Sequence[Edge]) -> None:
+        self._edges = edges
+        self.incoming: dict[str, list[int]] = defaultdict(list)
+        self.outgoing: dict[str, list[int]] = defaultdict(list)
+        for index, edge in enumerate(edges):
+            self.incoming[edge.target].append(index)
+            self.outgoing[edge.source].append(index)
+
+    def sent_by(self, names: Iterable[str], ports: Sequence[str] | None = None) -> list[int]:
+        indices = (index for name in names for index in self.outgoing[name])
+        return [index for index in indices if ports is None or self._edges[index].source_port in ports]
+
+
+class Network:
+    def __init__(self, wiring: Wiring, setup: Setup, mode: Mode) -> None:
+        self.units = dict(zip(wiring.names, wiring.units))
+        self.edges, self.paces, self.schedule = wiring.edges, wiring.paces, wiring.schedule
+        self.rule, self.dt, self.mode = setup.rule, setup.dt, mode
+        self.routes = Routes(self.edges)
+        self.movers = next((step.units for step in self.schedule if step.verb == "move"), ())
+
+    def assuming(self, **changes: bool) -> Network:
+        twin = copy.copy(self)
+        twin.mode = self.mode._replace(**changes)
+        return twin
+
+    def context(self, state: RunState) -> Context:
+        return Context(self.rule, self.dt, self.mode, state.tick)
+
+    def view(self, state: RunState, name: str) -> tuple[Fields, Inbox, Context]:
+        """The arguments of a unit's run methods."""
+        context = self.context(state)
+        arrivals = [(self.edges[i], state.messages[i]) for i in self.routes.incoming[name] if state.messages[i] is not None]
+        return state.units[name], Inbox(self.units[name].inputs, arrivals, context), context
+
+    def start(self) -> RunState:
+        """Prepare the units and the rule, and put a first message on every edge."""
+        tick = Tick(jnp.array(-1), jnp.array(0.0), jnp.asarray(self.dt), jnp.array(True))
+        state = RunState({}, [None] * len(self.edges), {name: jnp.array(True) for name in self.paces}, None, tick)
+        context = self.context(state)
+        for unit in self.units.values():
+            unit.prepare(context)
+        state = state._replace(units={name: unit.start(context) for name, unit in self.units.items()})
+        for role in ("source", "belief", "factor"):
+            state = self.send(state, [name for name, unit in self.units.items() if unit.role == role])
+        return state._replace(memory=self.rule.start(self, state))
+
+    def observe(self, state: RunState, tick: Tick, samples: Mapping[str, Sample]) -> RunState:
+        state = state._replace(tick=tick)
+        units = {}
+        for name, unit in self.units.items():
+            fields, inbox, context = self.view(state, name)
+            units[name] = unit.observe(fields, samples.get(name), inbox, context)
+        return state._replace(units=units)
+
+    def perform(self, state: RunState, steps: Iterable[Step], *, replaying: bool = False) -> RunState:
+        for step in steps:
+            if step.verb == "send":
+                state = self.send(state, step.units, step.ports)
+                continue
+            if not replaying:
+                state = self._decide_due(state, step.units)
+            state = self.update(state, step.units) if step.verb == "update" else self.move(state)
+        return state
+
+    def send(self, state: RunState, names: Iterable[str], ports: Sequence[str] | None = None) -> RunState:
+        messages = list(state.messages)
+        sent: dict[tuple[str, str], Any] = {}
+        for index in self.routes.sent_by(names, ports):
+            name, port = self.edges[index].source, self.edges[index].source_port
+            if (name, port) not in sent:
+                message = self.units[name].send(port, *self.view(state, name))
+                message = message if isinstance(message, dict) else {"value": message}
+                sent[name, port] = {note: jnp.asarray(value) for note, value in message.items()}
+            messages[index] = sent[name, port]
+        return state._replace(messages=messages)
+
+    def update(self, state: RunState, names: Iterable[str]) -> RunState:
+        units = dict(state.units)
+        for name in names:
+            new = self.units[name].update(*self.view(state, name))
+            if name in state.due:
+                new = {field: jnp.where(state.due[name], new[field], old) for field, old in units[name].items()}
+            units[name] = new
+        return state._replace(units=units)
+
+    def move(self, state: RunState) -> RunState:
+        state = self.rule.move(self, state)
+        limited = {name: self.units[name].limit(state.units[name], self.context(state)) for name in self.movers}
+        return state._replace(units=state.units | limited)
+
+    def replay(self, state: RunState) -> RunState:
+        """The messages that would arrive at the move if the units stood as in `state`."""
+        verbs = [step.verb for step in self.schedule]
+        move = verbs.index("move") if "move" in verbs else len(verbs)
+        predictions = [step for step in self.schedule[move:] if step.verb == "send"]
+        errors = [step for step in self.schedule[:move] if step.pass_name == "forward" or step.verb == "send"]
+        return self.perform(state, predictions + errors, replaying=True)
+
+    def rates(self, state: RunState, names: Iterable[str]) -> dict[str, Fields]:
+        """From the messages now on the edges. A unit on a slower clock makes up for the samples that it sat out."""
+        rates = {name: self.units[name].rates(*self.view(state, name)) for name in names}
+        for name in rates.keys() & state.due.keys():
+            pace = state.due[name] * self.paces[name].every
+            rates[name] = {field: pace * rate for field, rate in rates[name].items()}
+        return rates
+
+    def delivered(self, state: RunState, index: int) -> Any:
+        """The message on one edge as users see it: weighted, and without its sign."""
+        edge, context = self.edges[index], self.context(state)
+        port = self.units[edge.target].inputs[edge.target_port]
+        return port.display(port.receive(state.messages[index]["value"], edge.weight, context), context)
+
+    def report(self, state: RunState, name: str) -> Fields:
+        return self.units[name].report(*self.view(state, name))
+
+    def faults(self, state: RunState) -> list[Any]:
+        return [jnp.asarray(unit.fault(*self.view(state, name)), int) for name, unit in self.units.items()]
+
+    def _decide_due(self, state: RunState, names: Iterable[str]) -> RunState:
+        def value_of(name: str) -> Any:
+            report = self.report(state, name)
+            value = report["mean"] if "mean" in report else report["error"]
+            return (value[0] if value.ndim > 1 else value).reshape(self.units[name].example().shape)
+
+        due = {name: self.paces[name].is_due(state.tick, value_of) for name in names if name in self.paces}
+        return state._replace(due=state.due | due)

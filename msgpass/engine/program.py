@@ -1,0 +1,167 @@
+"""The compiled forms of one circuit structure under one rule. Values and record lengths never reach the compiler."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Hashable, Mapping
+from typing import Any, NamedTuple
+
+import jax.numpy as jnp
+import numpy as np
+
+from msgpass.engine.blueprint import Blueprint
+from msgpass.engine.kernel import compile_function
+from msgpass.engine.loop import Loop
+from msgpass.engine.network import Network, RunState, Setup
+from msgpass.errors import InputError
+from msgpass.rules.base import Rule
+from msgpass.structure import Skeleton
+from msgpass.unit import Fields, Mode, Sample, Tick
+
+CLOCK = ""  # the stream of (time, interval, regular); no unit has this name
+_KEPT_PROGRAMS = 128
+_KEPT_LAUNCHES = 8
+
+
+class Selection(NamedTuple):
+    """What to record. Each group is compiled apart, so that a run pays only for what is read."""
+
+    group: str  # "beliefs", "std" or "details"
+    units: tuple[str, ...] | None = None
+
+
+class Launch(NamedTuple):
+    """A program with the packed numbers that start a run."""
+
+    program: Program
+    constants: list[Any]
+    state: list[Any]
+    response: float  # the rule's measure of how fast beliefs answer the data, per unit time
+
+
+def launch(blueprint: Blueprint, rule: Rule, dt: float, *, careful: bool) -> Launch:
+    if not isinstance(rule, Rule):
+        raise InputError(f"rule must be a rule, such as mp.Flow() or mp.Euler(), not {rule!r}.")
+    setup = Setup(rule, np.array(dt))
+    skeleton = Skeleton(setup)
+    settings = skeleton.pack(setup, np)
+    key = (skeleton, careful, *(part.tobytes() for part in settings))
+    if key not in blueprint.launches:
+        rule.check(blueprint.wiring)
+        program = _program(blueprint.skeleton, skeleton, careful)
+        constants, state, response = program.start(blueprint.values, settings)
+        if len(blueprint.launches) >= _KEPT_LAUNCHES:
+            blueprint.launches.clear()
+        blueprint.launches[key] = Launch(program, constants, state, float(response))
+    return blueprint.launches[key]
+
+
+def group_of(field: str, role: str, rule: Rule) -> str:
+    if role == "belief" and field in rule.first_fields:
+        return "beliefs"
+    return "std" if field == "std" else "details"
+
+
+class Program:
+    constants: Skeleton
+    state: Skeleton
+
+    def __init__(self, wiring: Skeleton, setup: Skeleton, careful: bool) -> None:
+        self._mode = Mode(careful=careful)
+        self._compiled: dict[Hashable, Any] = {}
+
+        def start(values: list[Any], settings: list[Any]) -> tuple[Any, Any, Any]:
+            constants = wiring.unpack(values), setup.unpack(settings)
+            network = Network(*constants, self._mode)
+            state = network.start()  # adds what units and the rule prepare to `constants`
+            self.constants, self.state = Skeleton(constants), Skeleton(state)
+            self.widths = {name: unit.width for name, unit in network.units.items() if unit.width}
+            self.lookahead = network.rule.lookahead
+            return self.constants.pack(constants), self.state.pack(state), network.rule.response(network, state)
+
+        self.start = compile_function(start, wiring.packed_slots, setup.packed_slots)
+
+    def loop(self, selection: Selection, *, steady: bool) -> Loop:
+        """Whole samples, one after another."""
+
+        def body(constants: Any, state: RunState, index: Any, rows: dict[str, Any]) -> tuple[Any, Any, Any]:
+            network = Network(*constants, self._mode._replace(steady=steady))
+            state = network.perform(_observe(network, state, index, rows), network.schedule)
+            return state, _record(network, state, selection), network.faults(state)
+
+        key = ("loop", selection, steady)
+        if key not in self._compiled:
+            widths = self.widths | {CLOCK: 1 if steady else 3}
+            self._compiled[key] = Loop(body, self.constants, self.state, widths, self.lookahead)
+        return self._compiled[key]
+
+    def segment(self, first: int, last: int, *, observing: bool = False, settling: bool = False) -> Callable[..., Any]:
+        """Steps `first` to `last` of the schedule: (constants, state, rows) -> (state, fault codes).
+
+        `rows` holds each unit's data, then the clock and the sample's number.
+        """
+
+        def perform(network: Network, state: RunState, rows: Any) -> tuple[Any, Any]:
+            if observing:
+                streams = dict(zip([*self.widths, CLOCK], jnp.split(rows, np.cumsum(list(self.widths.values())), 1)))
+                state = _observe(network, state, streams[CLOCK][0, 3].astype(int), streams)
+            network = network.assuming(settling=settling)
+            state = network.perform(state, network.schedule[first:last])
+            faults = network.faults(state) if last == len(network.schedule) else [0]
+            return self.state.pack(state), jnp.stack(faults)
+
+        rows = np.zeros((1 + self.lookahead, sum(self.widths.values()) + 4))
+        return self.function(("segment", first, last, observing, settling), perform, rows if observing else None)
+
+    def record(self, selection: Selection) -> Callable[..., Any]:
+        return self.function(selection, lambda network, state: _record(network, state, selection))
+
+    def messages(self) -> Callable[..., Any]:
+        return self.function("messages", lambda net, state: [net.delivered(state, i) for i in range(len(net.edges))])
+
+    def response(self) -> Callable[..., Any]:
+        return self.function("response", lambda network, state: network.rule.response(network, state))
+
+    def function(self, key: Hashable, function: Callable[..., Any], *examples: Any) -> Callable[..., Any]:
+        """Compile `function(network, state, ...)` into a function of the packed constants and state."""
+
+        def packed(constants: list[Any], state: list[Any], *arguments: Any) -> Any:
+            return function(Network(*self.constants.unpack(constants), self._mode), self.state.unpack(state), *arguments)
+
+        if key not in self._compiled:
+            self._compiled[key] = compile_function(packed, self.constants.packed_slots, self.state.packed_slots, *examples)
+        return self._compiled[key]
+
+
+_program = functools.lru_cache(_KEPT_PROGRAMS)(Program)
+
+
+def _observe(network: Network, state: RunState, index: Any, rows: Mapping[str, Any]) -> RunState:
+    clock = rows[CLOCK]
+    if network.mode.steady:
+        tick = Tick(index, clock[0, 0], network.dt, jnp.array(True))
+    else:
+        tick = Tick(index, clock[0, 0], clock[0, 1], clock[0, 2] > 0)
+    later_times = network.dt * np.arange(1, len(clock)) if network.mode.steady else jnp.cumsum(clock[1:, 1])
+    samples = {name: Sample(data[0], data[1:], later_times) for name, data in rows.items() if name != CLOCK}
+    return network.observe(state, tick, samples)
+
+
+def _record(network: Network, state: RunState, selection: Selection) -> dict[str, Fields]:
+    """Fields by unit. The free energy stands under the clock's name."""
+    reports = {name: network.report(state, name) for name in network.units}
+    if selection.group == group_of("std", "belief", network.rule):
+        for name, std in network.rule.spread(network, state).items():
+            reports[name] = reports[name] | {"std": std}
+    record = {
+        name: {
+            field: value
+            for field, value in reports[name].items()
+            if group_of(field, network.units[name].role, network.rule) == selection.group
+        }
+        for name in (network.units if selection.units is None else selection.units)
+    }
+    if selection.group == "beliefs":
+        energies = [report["energy"] for report in reports.values() if "energy" in report]
+        record[CLOCK] = {"free_energy": network.rule.free_energy(state, sum(energies, jnp.zeros(())))}
+    return record

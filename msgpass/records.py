@@ -1,0 +1,68 @@
+"""Users' data, checked and laid out for the engine."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from msgpass.clock import Clock
+from msgpass.engine.program import CLOCK
+from msgpass.errors import InputError, about, listing, unknown_name
+from msgpass.unit import Unit
+
+
+def encode(takers: Mapping[str, Unit], data: Mapping[str, Any], first: int = 0) -> dict[str, np.ndarray]:
+    encoded = {}
+    for name, record in data.items():
+        if name not in takers:
+            raise unknown_name("unit that takes data named", name, takers)
+        with about(f"Unit {name!r}"):
+            encoded[name] = takers[name].encode(record, first)
+    return encoded
+
+
+def gaps_in(takers: Mapping[str, Unit], streams: Mapping[str, np.ndarray]) -> np.ndarray | None:
+    found = [gaps for name, unit in takers.items() if (gaps := unit.gaps(streams[name])) is not None]
+    return np.any(found, axis=0) if found else None
+
+
+class Records:
+    """One record for each unit that takes data, as (samples, width) arrays, with the times of the samples."""
+
+    def __init__(self, takers: Mapping[str, Unit], data: Any, dt: float | None, times: Any) -> None:
+        if not isinstance(data, Mapping) or not data:
+            example = next(iter(takers), "y")
+            raise InputError(f"Give the data as a dict from unit name to record, such as {{{example!r}: values}}.")
+        self.clock = Clock(dt, times)
+        given = encode(takers, data)
+        if absent := [name for name, unit in takers.items() if (unit.sensory or unit.required) and name not in given]:
+            raise InputError(f"The data hold no record for {listing(absent)}. Mark missing samples with NaN or None.")
+        lengths = {name: len(record) for name, record in given.items()}
+        if len(set(lengths.values())) > 1:
+            raise InputError(f"The records must have the same number of samples, but have {lengths}.")
+        self.count = max(lengths.values())
+        self.times = self.clock.times_of(self.count)
+        self.given = given
+        self.streams = {
+            name: given[name] if name in given else np.broadcast_to(np.nan, (self.count, unit.width))
+            for name, unit in takers.items()
+        }
+        self._gaps = gaps_in(takers, self.streams)
+        self.steady = self._gaps is None and self.clock.intervals is None
+
+    @property
+    def intervals(self) -> np.ndarray:
+        return np.broadcast_to(self.clock.dt, self.count) if self.clock.intervals is None else self.clock.intervals
+
+    def for_loop(self, lookahead: int) -> dict[str, np.ndarray]:
+        """The streams with the clock among them. Past the end, the last sample repeats."""
+        clock = self.times[:, None]
+        if not self.steady:
+            regular = (self.intervals == self.clock.dt) & (True if self._gaps is None else ~self._gaps)
+            clock = np.column_stack([self.times, self.intervals, regular])
+        streams = self.streams | {CLOCK: clock}
+        if lookahead and self.count:
+            return {name: np.pad(stream, ((0, lookahead), (0, 0)), "edge") for name, stream in streams.items()}
+        return streams

@@ -1,0 +1,1 @@
+"""Rules: how summed messages move continuous beliefs over one sample."""

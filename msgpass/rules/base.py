@@ -1,0 +1,43 @@
+"""What the scheduler asks of a rule."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any, ClassVar
+
+import jax.numpy as jnp
+import numpy as np
+
+from msgpass.structure import Structured
+
+if TYPE_CHECKING:
+    from msgpass.engine.network import Network, RunState, Wiring
+
+
+class Rule(Structured):
+    """Moves all continuous beliefs together. Like a unit, it keeps its numbers in NumPy arrays on `self`."""
+
+    first_fields: ClassVar[tuple[str, ...]] = ("mean",)  # recorded by every run; the rest is computed when read
+    gain: Any = np.ones(())
+    lookahead: int = 0
+
+    def check(self, wiring: Wiring) -> None:
+        """Refuse a circuit that this rule cannot run."""
+
+    def start(self, network: Network, state: RunState) -> Any:
+        """The rule's first memory. Store on `self` whatever can be computed once."""
+        return None
+
+    def move(self, network: Network, state: RunState) -> RunState:
+        raise NotImplementedError
+
+    def spread(self, network: Network, state: RunState) -> dict[str, Any]:
+        """Standard deviations by unit, shaped like the means."""
+        return {}
+
+    def free_energy(self, state: RunState, summed: Any) -> Any:
+        """This sample's free energy, given the sum of the units' terms."""
+        return summed
+
+    def response(self, network: Network, state: RunState) -> Any:
+        """The rate at which beliefs answer the data, if a slow one is to be refused; otherwise infinite."""
+        return jnp.array(jnp.inf)

@@ -1,0 +1,76 @@
+"""What `Flow` and `Euler` share: both follow the circuit's own flow, at a gain."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from msgpass import checks
+from msgpass.rules.base import Rule
+from msgpass.rules.coordinates import Coordinates
+
+if TYPE_CHECKING:
+    from msgpass.engine.network import Network, RunState
+
+_RIDGE = 1e-12  # beside columns of length 1: a direction flatter than this counts as unconstrained
+
+
+class Descent(Rule):
+    def __init__(self, gain: float | None) -> None:
+        self.gain_is_default = gain is None
+        self.gain = checks.number(1.0 if gain is None else gain, "gain", zero_allowed=True)
+
+    def spread(self, network: Network, state: RunState) -> dict[str, Any]:
+        """From (Σ ε_μᵀ Π~ ε_μ)⁻¹ over the surviving prediction edges; infinite where that is singular."""
+        beliefs = Coordinates.inferred(network, state)
+        if not beliefs.size:
+            return {}
+        slopes = jax.jacfwd(lambda at: whitened_errors(network, beliefs.write(state, at)))(beliefs.read(state.units))
+        return {name: fields["mean"] for name, fields in beliefs.split(_marginal_std(slopes)).items()}
+
+    def response(self, network: Network, state: RunState) -> Any:
+        """How fast beliefs relax along the direction in which a change of the data pushes them."""
+        beliefs = Coordinates.inferred(network, state)
+        senses = Coordinates.moving(network, state, [name for name, unit in network.units.items() if unit.sensory])
+        if not (self.gain_is_default and beliefs.size and senses.size):
+            return jnp.array(jnp.inf)
+        network = network.assuming(resting=True)
+        state = state._replace(due={name: jnp.array(True) for name in state.due})
+
+        def rates(means: Any, data: Any) -> Any:
+            return beliefs.read(network.rates(network.replay(senses.write(beliefs.write(state, means), data)), beliefs.names))
+
+        _, change = jax.linearize(rates, beliefs.read(state.units), senses.read(state.units))
+        # Unequal sizes, so that the pushes of different channels do not cancel.
+        nudge = _order_zero(senses) * (1.5 + np.sin(np.arange(senses.size)))
+        push = change(jnp.zeros(beliefs.size), nudge) * _order_zero(beliefs)
+        push = push / jnp.abs(push).max()
+        rate = -(push @ change(push, jnp.zeros(senses.size))) / (push @ push)
+        return jnp.where(rate > 0, rate, jnp.inf)  # no gain would help beliefs that the data do not reach
+
+
+def whitened_errors(network: Network, state: RunState) -> Any:
+    """One vector r with ½ rᵀr as the part of F that depends on the beliefs in `state`."""
+    state = network.send(state, [name for name, unit in network.units.items() if unit.role == "belief"])
+    errors = [unit.whitened_error(*network.view(state, name)) for name, unit in network.units.items()]
+    return jnp.concatenate([jnp.zeros(0), *(error.ravel() for error in errors if error is not None)])
+
+
+def _order_zero(coordinates: Coordinates) -> np.ndarray:
+    return np.concatenate([np.indices(shape)[0].ravel() == 0 for shape in coordinates.shapes.values()])
+
+
+def _marginal_std(slopes: Any) -> Any:
+    """sqrt(diag((AᵀA)⁻¹)), through QR because AᵀA would square a condition number that is often 1e8."""
+    identity = jnp.eye(slopes.shape[1])
+    lengths = jnp.linalg.norm(slopes, axis=0)
+    lengths = jnp.where(lengths > 0, lengths, 1.0)
+    triangle = jnp.linalg.qr(jnp.concatenate([slopes / lengths, _RIDGE * identity]), mode="r")
+    root = jax.scipy.linalg.solve_triangular(triangle, identity)
+    covariance = root @ root.T
+    variance = jnp.diag(covariance)
+    owed_to_ridge = _RIDGE**2 * (covariance**2).sum(axis=1)
+    return jnp.where(owed_to_ridge > variance / 2, jnp.inf, jnp.sqrt(variance) / lengths)

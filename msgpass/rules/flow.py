@@ -1,0 +1,129 @@
+"""The circuit's flow, integrated by local linearisation."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+import jax
+import jax.numpy as jnp
+
+from msgpass import checks
+from msgpass.generalized import MOST_ORDERS
+from msgpass.rules.coordinates import Coordinates
+from msgpass.rules.descent import Descent
+from msgpass.rules.exponential import expm1
+
+if TYPE_CHECKING:
+    from msgpass.engine.network import Network, RunState
+
+
+class Flow(Descent):
+    """Δμ = (e^{JΔt} - I) J⁻¹ dμ/dt over the interval that ends at the new sample. High precision cannot blow it up.
+
+    J comes from replaying the circuit's own messages, and the data move along their polynomial during the step.
+    `substeps` linearises that many times per sample. `lookahead=n` centres the data's window on each sample, using
+    up to n later ones; the belief at the first sample is then the starting guess.
+    """
+
+    def __init__(self, gain: float | None = None, lookahead: int = 0, substeps: int = 1) -> None:
+        super().__init__(gain)
+        self.lookahead = checks.whole(lookahead, "lookahead", least=0, most=MOST_ORDERS)
+        self.substeps = checks.whole(substeps, "substeps")
+        self.propagator: Any = None
+
+    def start(self, network: Network, state: RunState) -> None:
+        if network.movers and not network.paces and all(unit.linear for unit in network.units.values()):
+            self.propagator = _Field(network, state).propagator(network.dt)
+
+    def move(self, network: Network, state: RunState) -> RunState:
+        field = _Field(network, state)
+        beliefs, data = field.beliefs.read(state.units), field.data.read(state.units)
+
+        def linearised() -> Any:
+            step = state.tick.interval / self.substeps
+
+            def substep(k: Any, at: Any) -> Any:
+                return at + field.change(at, field.path(data, (k - self.substeps) * step), step)
+
+            return substep(0, beliefs) if self.substeps == 1 else jax.lax.fori_loop(0, self.substeps, substep, beliefs)
+
+        def precomputed() -> Any:
+            return beliefs + self.propagator @ jnp.concatenate([beliefs, jnp.ones(1), data])
+
+        if self.propagator is None or network.mode.settling:
+            moved = linearised()
+        elif network.mode.steady:
+            moved = precomputed()
+        else:
+            moved = jax.lax.cond(state.tick.regular, precomputed, linearised)
+        if self.lookahead and not network.mode.settling:
+            moved = jnp.where(state.tick.sample == 0, beliefs, moved)
+        return field.beliefs.write(state, moved)
+
+    def __repr__(self) -> str:
+        return f"Flow(gain={self.gain:g}, lookahead={self.lookahead}, substeps={self.substeps})"
+
+
+class _Field:
+    """The rates of all beliefs as a function of beliefs and data, each one vector."""
+
+    def __init__(self, network: Network, state: RunState) -> None:
+        self._network, self._state = network, state
+        self.beliefs = Coordinates.moving(network, state, network.movers)
+        sources = [name for name, unit in network.units.items() if unit.role == "source"]
+        self.data = Coordinates.moving(network, state, sources)
+        terms = max((shape[0] for shape in self.data.shapes.values()), default=1)
+        self._terms = 1 if network.mode.settling else terms
+
+    def rates(self, beliefs: Any, data: Any) -> Any:
+        state = self._network.replay(self.data.write(self.beliefs.write(self._state, beliefs), data))
+        return self.beliefs.read(self._network.rates(state, self.beliefs.names))
+
+    def drift(self, data: Any) -> Any:
+        return self.data.read(self._network.rates(self.data.write(self._state, data), self.data.names))
+
+    def path(self, data: Any, offset: Any) -> list[Any]:
+        """The data and their time derivatives, `offset` after the sample. They are polynomials, so this is exact."""
+        shifted = data
+        for k in range(self._terms - 1, 0, -1):
+            shifted = data + offset / k * self.drift(shifted)
+        path = [shifted]
+        while len(path) < self._terms:
+            path.append(self.drift(path[-1]))
+        return path
+
+    def change(self, beliefs: Any, path: list[Any], step: Any) -> Any:
+        """Δμ over one step. The data enter through the powers of time, however many channels they have."""
+
+        def rates(at: Any, powers: Any) -> Any:  # powers are (t/step)^k / k!, for k from 1
+            terms = (power * step**k * term for k, (power, term) in enumerate(zip(powers, path[1:]), start=1))
+            return self.rates(at, sum(terms, path[0]))
+
+        return _exponential(rates, beliefs, jnp.eye(len(path), k=-1), step)[:, len(beliefs)]
+
+    def propagator(self, step: Any) -> Any:
+        """For a linear circuit, the matrix that takes (beliefs, 1, data at the step's end) to Δμ."""
+        drift = jax.jacfwd(self.drift)(jnp.zeros(self.data.size))
+
+        def rates(beliefs: Any, data: Any) -> Any:  # data are counted from the end of the step
+            return self.rates(beliefs, self.path(data, -step)[0])
+
+        return _exponential(rates, jnp.zeros(self.beliefs.size), jnp.pad(drift * step, ((1, 0), (1, 0))), step)
+
+
+def _exponential(rates: Callable[[Any, Any], Any], beliefs: Any, generator: Any, step: Any) -> Any:
+    """The beliefs' rows of e^M - I, for the linearised flow of (Δμ, 1, inputs).
+
+    `rates` takes beliefs and inputs, and `generator` moves (1, inputs) over one step.
+    """
+    size = len(beliefs)
+
+    def twice(point: Any) -> tuple[Any, Any]:
+        value = rates(point[:size], point[size:])
+        return value, value
+
+    slopes, rate = jax.jacfwd(twice, has_aux=True)(jnp.concatenate([beliefs, jnp.zeros(len(generator) - 1)]))
+    top = step * jnp.concatenate([slopes[:, :size], rate[:, None], slopes[:, size:]], axis=1)
+    matrix = jnp.concatenate([top, jnp.pad(generator, ((0, 0), (size, 0)))])
+    return expm1(matrix, jnp.abs(top[:, :size]).sum(axis=0).max())[:size]

@@ -1,0 +1,89 @@
+"""`run`: the whole schedule, compiled into one loop over a record."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import jax
+
+from msgpass.circuit import Circuit
+from msgpass.engine.blueprint import Blueprint
+from msgpass.engine.loop import Outcome
+from msgpass.engine.program import CLOCK, Selection, launch
+from msgpass.errors import Interrupted, unknown_name
+from msgpass.records import Records
+from msgpass.rules import frozen
+from msgpass.rules.base import Rule
+from msgpass.rules.flow import Flow
+from msgpass.trace import Trace
+
+
+def run(
+    circuit: Circuit,
+    data: Mapping[str, Any],
+    dt: float | None = None,
+    *,
+    times: Any = None,
+    rule: Rule | None = None,
+    record: Iterable[str] | None = None,
+) -> Trace:
+    """Filter a record: the belief at each sample uses no later one, unless the rule has a `lookahead`.
+
+    `data` maps unit names to records with samples down the rows. Samples are `dt` apart (1 by default), or lie at
+    `times`. `rule` is `Flow()` by default. `record` names the units to keep, to save memory.
+    """
+    blueprint = Blueprint.of(circuit)
+    return run_records(blueprint, Records(blueprint.takers, data, dt, times), rule, record)
+
+
+def run_records(blueprint: Blueprint, records: Records, rule: Rule | None, record: Iterable[str] | None) -> Trace:
+    rule = Flow() if rule is None else rule
+    kept = None if record is None else (record,) if isinstance(record, str) else tuple(record)
+    for name in kept or ():
+        if name not in blueprint.units:
+            raise unknown_name("unit", name, blueprint.units)
+    dt = records.clock.dt
+
+    def sweep(group: str, count: int) -> Outcome:
+        with jax.enable_x64(True):
+            loop = started.program.loop(Selection(group, kept), steady=records.steady)
+            return loop.run(started.constants, started.state, records.for_loop(started.program.lookahead), count)
+
+    with jax.enable_x64(True):
+        for careful in (False, True) if blueprint.has_shortcut else (True,):
+            started = launch(blueprint, rule, dt, careful=careful)
+            outcome = sweep("beliefs", records.count)
+            if not outcome.faults.any():
+                break
+        if records.count and frozen.is_frozen(started.response, dt, records.count):
+            # A nonlinear circuit may only have started where its prediction is flat.
+            at_end = float(started.program.response()(started.constants, outcome.carry))
+            if frozen.is_frozen(at_end, dt, records.count):
+                frozen.object_to(max(at_end, started.response), dt, records.count, rule)
+
+    def fetch(group: str) -> dict[str, Any]:
+        again = sweep(group, outcome.done)
+        if again.interrupted:
+            raise KeyboardInterrupt
+        if again.faults.any():
+            raise blueprint.failure(again.faults, again.done, records.times[again.done])
+        return again.record
+
+    fields = dict(outcome.record)
+    trace = Trace(
+        {name: unit.describe() for name, unit in blueprint.units.items() if kept is None or name in kept},
+        fields,
+        free_energy=fields.pop(CLOCK)["free_energy"],
+        times=records.times[: outcome.done],
+        intervals=records.intervals[: outcome.done],
+        method=repr(rule),
+        later={group: functools.partial(fetch, group) for group in ("details", "std")},
+    )
+    if outcome.interrupted or outcome.faults.any():
+        done = outcome.done
+        error = Interrupted() if outcome.interrupted else blueprint.failure(outcome.faults, done, records.times[done])
+        error.trace = trace
+        raise error
+    return trace

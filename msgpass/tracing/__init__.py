@@ -1,0 +1,1 @@
+"""Exact derivatives of functions that users write in plain NumPy."""

@@ -1,0 +1,192 @@
+"""A user's function, traced once into a program that JAX can differentiate and compile."""
+
+from __future__ import annotations
+
+import hashlib
+import inspect
+import os
+import traceback
+import types
+from collections.abc import Callable, Collection, Mapping
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from msgpass.errors import FunctionError
+from msgpass.tracing import jaxprs
+from msgpass.tracing.namespace import LIBRARIES, library_of, names_read, stand_in
+from msgpass.tracing.proxy import Proxy, UntraceableError, unwrap
+
+_LIBRARY_FOLDERS = tuple(
+    os.path.dirname(path) + os.sep for path in (str(np.__file__), str(jax.__file__), os.path.dirname(__file__))
+)
+
+
+def title_of(function: Any) -> str:
+    name = getattr(function, "__name__", type(function).__name__)
+    code = getattr(function, "__code__", None)
+    return f"{name} ({os.path.basename(code.co_filename)}, line {code.co_firstlineno})" if code else name
+
+
+def arguments_of(function: Any, available: Collection[str] = ()) -> list[str]:
+    """The names that the function must be given, and those of its optional ones that are available."""
+    try:
+        parameters = inspect.signature(function).parameters.values()
+    except (TypeError, ValueError):
+        raise FunctionError(
+            f"{function!r} is not a function with named arguments. Write one, such as lambda x: np.tanh(x)."
+        ) from None
+    named = [p for p in parameters if p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD)]
+    return [p.name for p in named if p.default is p.empty or p.name in available]
+
+
+class TracedFunction:
+    """Calls as the function did when it was traced. Equal programs compare equal, and so share compiled code."""
+
+    def __init__(self, function: Callable[..., Any], examples: Mapping[str, np.ndarray]) -> None:
+        self.title = title_of(function)
+        self.arguments = tuple(examples)
+        self._function = function
+        self._positional = [
+            p.name for p in inspect.signature(function).parameters.values() if p.kind is p.POSITIONAL_ONLY
+        ]
+        self.reads_outside = _reads_outside(function)
+        self._probes = [_nearby(examples, spread) for spread in (0.01, 1.0, -1.0)]
+        self._convert: Callable[[Any], Any] = np.array
+        with jax.enable_x64(True), np.errstate(all="ignore"):
+            self._first_call()
+            self._answers = [self._answer(probe) for probe in self._probes]
+            if [self._answer(probe) for probe in self._probes] != self._answers:
+                raise FunctionError(
+                    f"{self.title} gives different answers to the same arguments: it draws random numbers or keeps "
+                    "state. Leave noise out of the function, and describe it with a precision."
+                )
+            self._trace(examples)
+        parts = [str(self._jaxpr).encode(), *(constant.tobytes() for constant in self._constants), *self._answers]
+        self._fingerprint = hashlib.sha256(b"".join(parts)).digest()
+
+    def __call__(self, **arguments: Any) -> jax.Array:
+        return jax.core.eval_jaxpr(self._jaxpr, self._constants, *(arguments[name] for name in self.arguments))[0]
+
+    def __hash__(self) -> int:
+        return hash(self._fingerprint)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, TracedFunction) and (self.arguments, self._fingerprint) == (
+            other.arguments,
+            other._fingerprint,
+        )
+
+    def __repr__(self) -> str:
+        return f"{self.title.partition(' ')[0]}({', '.join(self.arguments)})"
+
+    def is_affine_in(self, names: Collection[str]) -> bool:
+        degrees = [jaxprs.AFFINE if name in names else jaxprs.CONSTANT for name in self.arguments]
+        return jaxprs.degree(self._jaxpr, degrees) <= jaxprs.AFFINE
+
+    def check_unchanged(self) -> None:
+        with np.errstate(all="ignore"):
+            if any(self._answer(probe) != answer for probe, answer in zip(self._probes, self._answers)):
+                raise FunctionError(
+                    f"{self.title} no longer gives the answers that it gave when the circuit was built: a variable "
+                    "that it reads has changed. Build the circuit again, or pass that value in params."
+                )
+
+    def _call(self, function: Callable[..., Any], values: Mapping[str, Any]) -> Any:
+        named = {name: value for name, value in values.items() if name not in self._positional}
+        return function(*(values[name] for name in self._positional if name in values), **named)
+
+    def _evaluate(self, probe: Mapping[str, np.ndarray]) -> np.ndarray:
+        result = self._call(self._function, {name: self._convert(value) for name, value in probe.items()})
+        if result is None:
+            raise TypeError("it returns nothing")
+        return np.asarray(result, dtype=float)
+
+    def _answer(self, probe: Mapping[str, np.ndarray]) -> bytes:
+        try:
+            return self._evaluate(probe).tobytes()
+        except (ValueError, ArithmeticError):  # outside the function's domain, which is an answer too
+            return b""
+
+    def _first_call(self) -> None:
+        """Fail as NumPy would: JAX lets an index run past the end of an array."""
+        try:
+            try:
+                self._evaluate(self._probes[0])
+            except AttributeError:  # x.at[...] exists only on JAX arrays
+                self._convert = jnp.array
+                self._evaluate(self._probes[0])
+        except Exception as error:
+            shapes = ", ".join(f"{name} of shape {value.shape}" for name, value in self._probes[0].items())
+            raise FunctionError(
+                f"{self.title} fails{_place(error)} with {type(error).__name__}: {error}. It was given {shapes}."
+            ) from error
+
+    def _trace(self, examples: Mapping[str, np.ndarray]) -> None:
+        def trace(function: Callable[..., Any], convert: Callable[[Any], Any]) -> Any:
+            def traced(*values: jax.Array) -> jax.Array:
+                result = self._call(function, dict(zip(self.arguments, map(convert, values))))
+                return jnp.asarray(unwrap(result), dtype=float)
+
+            return jax.make_jaxpr(traced)(*examples.values())
+
+        try:
+            closed = trace(stand_in(self._function), Proxy)
+        except Exception as error:
+            try:  # written for JAX in a way that the stand-ins do not reach
+                closed = trace(self._function, lambda value: value)
+            except Exception:
+                raise FunctionError(f"{self.title} cannot be traced{_place(error)}: {_mend(error)}.") from error
+        self._jaxpr, self._constants = closed.jaxpr, [np.array(constant) for constant in closed.consts]
+        self.shape: tuple[int, ...] = closed.out_avals[0].shape
+        if any(equation.primitive.name == "select_n" for equation in jaxprs.equations(self._jaxpr)):
+            self._check_assignments()
+
+    def _check_assignments(self) -> None:
+        """NumPy shares memory between an array and its reshaped views; traced values do not."""
+        probe = self._probes[0]
+        if not np.allclose(jax.jit(self.__call__)(**probe), self._evaluate(probe), rtol=1e-5, equal_nan=True):
+            raise FunctionError(
+                f"{self.title} cannot be traced: it writes to an array through a reshaped or transposed view. "
+                "Assign to the array itself, or build the result with np.array([...])."
+            )
+
+
+def _nearby(examples: Mapping[str, np.ndarray], spread: float) -> dict[str, np.ndarray]:
+    """A point off the examples, where no term vanishes by accident."""
+    random = np.random.default_rng(0)
+    return {
+        name: np.asarray(value + spread * (1 + np.abs(value)) * random.uniform(0.5, 1.5, np.shape(value)))
+        for name, value in examples.items()
+    }
+
+
+def _reads_outside(function: Any) -> bool:
+    """Whether the answer could depend on anything but the arguments and the numerical libraries."""
+    if not isinstance(function, types.FunctionType):
+        return True
+    read = [function.__globals__[name] for name in names_read(function.__code__) & function.__globals__.keys()]
+    defaults = [*(function.__defaults__ or ()), *(function.__kwdefaults__ or {}).values()]
+    return (
+        bool(function.__closure__)
+        or any(not isinstance(value, int | float) for value in defaults)
+        or any(library_of(value) not in LIBRARIES or isinstance(value, np.ndarray) for value in read)
+    )
+
+
+def _place(error: Exception) -> str:
+    frames = [f for f in traceback.extract_tb(error.__traceback__) if not f.filename.startswith(_LIBRARY_FOLDERS)]
+    if not frames:
+        return ""
+    source = f" (`{frames[-1].line}`)" if frames[-1].line else ""
+    return f" at line {frames[-1].lineno} of {os.path.basename(frames[-1].filename)}{source}"
+
+
+def _mend(error: BaseException) -> str:
+    for cause in (error, error.__cause__):
+        if isinstance(cause, UntraceableError):
+            return str(cause)
+    reason = str(error).partition("\n")[0].rstrip(".")
+    return f"{reason}. Use NumPy or jax.numpy operations on whole arrays, and np.where(condition, a, b) to choose"

@@ -1,0 +1,103 @@
+"""State units: continuous beliefs that move down the gradient of free energy."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+import jax.numpy as jnp
+import numpy as np
+
+from msgpass import checks
+from msgpass.errors import unknown_name
+from msgpass.generalized import MOST_ORDERS, shift_down, with_orders
+from msgpass.normal import Normal
+from msgpass.ports import Inbox, Port
+from msgpass.unit import Context, Fields, Sample, Unit
+
+if TYPE_CHECKING:
+    from msgpass.circuit import Circuit
+
+
+class State(Unit):
+    """dμ~/dt = Dμ~ + gain · (the signed sum of its inputs). Dμ~ arrives on an edge from the unit to itself.
+
+    `start` is the first guess, or a `Normal` that also states how sure it is.
+    """
+
+    moving = ("mean",)
+    linear = True
+    inferred = True
+
+    def __init__(
+        self, start: Any = 0.0, *, orders: int | None = None, gain: float = 1.0, labels: Sequence[str] | None = None
+    ) -> None:
+        self.initial_variance: np.ndarray | None = None
+        self.initial = checks.vector(start.mean if isinstance(start, Normal) else start, "The starting value")
+        self.set("start", start)
+        self.set("gain", gain)
+        self.orders = 0 if orders is None else checks.whole(orders, "orders", most=MOST_ORDERS)
+        self.labels = checks.labels(labels, self.initial.size)
+
+    def bind(self, circuit: Circuit) -> None:
+        self.orders = self.orders or circuit.orders
+        port = Port((self.orders, self.initial.size))
+        self.inputs = {"input": port, "drift": port}
+        self.outputs = {"mean": port, "motion": port}
+
+    def wire(self, name: str, circuit: Circuit) -> None:
+        circuit.connect(name, name, +1, source_port="motion", target_port="drift")
+
+    def example(self) -> np.ndarray:
+        return self.initial
+
+    def settings(self) -> dict[str, Any]:
+        sure = self.initial_variance
+        start = self.initial if sure is None else Normal(self.initial, variance=sure)
+        return {"start": start, "orders": self.orders, "gain": self.gain}
+
+    def set(self, name: str, value: Any) -> None:
+        if name == "gain":
+            self.gain = checks.number(value, "gain", zero_allowed=True)
+        elif name == "start" and isinstance(value, Normal):
+            self.initial_variance = checks.vector(value.variance, "The starting variance", self.initial.size)
+            self.set("start", value.mean)
+        elif name == "start":
+            self.initial = checks.vector(value, "The starting value", self.initial.size)
+        else:
+            raise unknown_name("value", name, ["start", "gain"])
+
+    def start(self, context: Context) -> Fields:
+        mean = with_orders(self.initial[None], self.orders)
+        return {"mean": mean, "before": mean, "input": jnp.zeros_like(mean)}
+
+    def update(self, state: Fields, inbox: Inbox, context: Context) -> Fields:
+        return state | {"before": state["mean"], "input": inbox["input"]}
+
+    def observe(self, state: Fields, sample: Sample | None, inbox: Inbox, context: Context) -> Fields:
+        return state | {"before": state["mean"]}  # a unit that is not due takes no step
+
+    def send(self, port: str, state: Fields, inbox: Inbox, context: Context) -> Any:
+        return state["mean"] if port == "mean" else shift_down(state["mean"])
+
+    def rates(self, state: Fields, inbox: Inbox, context: Context) -> Fields:
+        descent = context.rule.gain * self.gain * inbox["input"]
+        return {"mean": descent if context.mode.settling else descent + inbox["drift"]}
+
+    def report(self, state: Fields, inbox: Inbox, context: Context) -> Fields:
+        return {"mean": state["mean"], "input": state["input"], "step": state["mean"] - state["before"]}
+
+    def fault(self, state: Fields, inbox: Inbox, context: Context) -> Any:
+        return jnp.where(jnp.abs(state["mean"]).sum() < 1e150, 0, 2)
+
+
+class Hidden(State):
+    """A hidden state x, whose motion an error unit predicts."""
+
+    kind = "hidden"
+
+
+class Cause(State):
+    """An autonomous state v, whose value the level above predicts."""
+
+    kind = "autonomous"
