@@ -99,7 +99,7 @@ class Likelihood(_Factor):
     def send(self, port: str, state: Fields, inbox: Inbox, context: Context) -> Any:
         if port == "belief":
             return state["likelihood"]
-        return algebra_of(context).contract(self.belief(inbox, context), self.rows[:-1].T)
+        return algebra_of(context).contract(self.rows[:-1], self.belief(inbox, context))
 
     def report(self, state: Fields, inbox: Inbox, context: Context) -> Fields:
         algebra = algebra_of(context)
@@ -135,7 +135,7 @@ class Transition(_Factor):
 
     def prepare(self, context: Context) -> None:
         algebra = algebra_of(context)
-        self.onward, self.first = algebra.of_probability(self.B.T), algebra.of_probability(self.D)
+        self.onward, self.first = algebra.of_probability(self.B), algebra.of_probability(self.D)
         self.strained = algebra.is_strained(self.onward) | algebra.is_strained(self.first)
 
     def start(self, context: Context) -> Fields:
@@ -145,7 +145,7 @@ class Transition(_Factor):
         return state | {"previous": self.belief(inbox, context)}
 
     def update(self, state: Fields, inbox: Inbox, context: Context) -> Fields:
-        moved = algebra_of(context).contract(state["previous"], self.onward)
+        moved = algebra_of(context).contract(self.onward, state["previous"])
         return state | {"prior": jnp.where(context.tick.sample == 0, self.first, moved)}
 
     def send(self, port: str, state: Fields, inbox: Inbox, context: Context) -> Any:

@@ -28,16 +28,21 @@ def compile_function(function: Callable[..., Any], *examples: Any) -> Callable[.
     traced = jax.jit(function).trace(*examples)
     if jax.default_backend() != "cpu" or not _is_small(traced.jaxpr):
         return traced.lower().compile()
-    layout = jax.tree.structure(traced.out_info)
+    layout, program = jax.tree.structure(traced.out_info), traced.jaxpr
+
+    def kernel(*leaves: Any) -> tuple[Any, Any]:
+        # XLA aborts on a kernel with an argument that nothing reads, so one extra result reads them all.
+        touch = sum(leaf.ravel()[0].astype(float) for leaf in leaves if leaf.size)
+        return layout.unflatten(jax.core.eval_jaxpr(program.jaxpr, program.consts, *leaves)), touch
 
     def as_one_kernel(*arguments: Any) -> Any:
-        inner = jax.jit(jax.extend.core.jaxpr_as_fun(traced.jaxpr))
-        return layout.unflatten(set_xla_metadata(inner(*jax.tree.leaves(arguments)), **_ONE_KERNEL))
+        return set_xla_metadata(jax.jit(kernel)(*jax.tree.leaves(arguments)), **_ONE_KERNEL)
 
     try:
-        return jax.jit(as_one_kernel).lower(*examples).compile(_ONE_KERNEL_OPTIONS)
+        compiled = jax.jit(as_one_kernel).lower(*examples).compile(_ONE_KERNEL_OPTIONS)
     except jax.errors.JaxRuntimeError:  # an operation in a user's function that only the runtime can do
         return traced.lower().compile()
+    return lambda *arguments: compiled(*arguments)[0]
 
 
 def _is_small(program: Any) -> bool:
