@@ -21,7 +21,9 @@ def numpy_loop(
     size, channels, n = len(start), y.shape[1], ORDERS
     moments = [0 if k % 2 else math.perm(k, k // 2) / (-4 * SMOOTHNESS**2) ** (k // 2) for k in range(2 * n)]
     temporal = np.linalg.inv([[(-1) ** i * moments[i + j] for j in range(n)] for i in range(n)])
-    precision_f, precision_g = (np.kron(temporal, np.eye(k) * p) for k, p in zip((size, channels), np.exp(log_precisions)))
+    precision_f, precision_g = (
+        np.kron(temporal, np.eye(k) * p) for k, p in zip((size, channels), np.exp(log_precisions))
+    )
     shift, orders = np.kron(np.eye(n, k=1), np.eye(size)), np.arange(n)
     blocks_f, blocks_g = np.zeros((n, size, n, size)), np.zeros((n, channels, n, size))
     system, mean, data = np.zeros((n * size + 2,) * 2), np.zeros(n * size), np.zeros(n * channels)

@@ -34,7 +34,9 @@ def compare(
     """The best of several alternating rounds, after one untimed call each that also checks the answers."""
     answer = np.asarray(ours())
     for name, peer in peers.items():
-        np.testing.assert_allclose(answer, np.asarray(peer()), rtol=tolerance, atol=tolerance, err_msg=f"{case}: {name}")
+        np.testing.assert_allclose(
+            answer, np.asarray(peer()), rtol=tolerance, atol=tolerance, err_msg=f"{case}: {name}"
+        )
     best: dict[str, float] = defaultdict(lambda: np.inf)
     began = time.perf_counter()
     for finished in range(_ROUNDS):

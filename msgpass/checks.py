@@ -16,7 +16,7 @@ def floats(value: Any, what: str) -> np.ndarray:
         if np.iscomplexobj(value):
             raise TypeError("complex numbers are not supported")
         if np.ma.isMaskedArray(value):
-            return np.array(value.astype(float).filled(np.nan))
+            return np.array(np.ma.filled(value.astype(float), np.nan))
         if hasattr(value, "to_numpy") and hasattr(value, "isna"):
             return np.array(value.astype(float), dtype=float)
         return np.array(value, dtype=float)

@@ -36,7 +36,7 @@ class Circuit:
         self._graph = nx.MultiDiGraph()
         self._schedule: list[schedule.Step] | None = None
         self._undo: list[Callable[[], None]] | None = None
-        self.cache: dict[str, Any] = {}  # for what is derived from the circuit; emptied by every change
+        self.cache: dict[Any, Any] = {}  # for what is derived from the circuit; emptied by every change
 
     # Looking up
 

@@ -20,7 +20,7 @@ class Feed:
     def __init__(self, takers: Mapping[str, Unit], dt: float | None, times: Any, lookahead: int) -> None:
         self._takers, self._clock, self._lookahead = takers, Clock(dt, times), lookahead
         self._blank = {name: np.full((1, unit.width), np.nan) for name, unit in takers.items()}
-        self._required = [name for name, unit in takers.items() if unit.required]
+        self._required = [name for name, unit in takers.items() if unit.required and not unit.sensory]
         self.dt = self._clock.dt
         self.reset()
 

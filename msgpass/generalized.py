@@ -61,7 +61,9 @@ def embed(values: Sequence[Any], times: Sequence[Any], used: Sequence[Any]) -> A
         amount = miss / jnp.where(use, _horner(basis[:terms], time), 1.0)
         polynomial[1:terms] = [old + amount * term for old, term in zip(polynomial[1:terms], basis[1:terms])]
         if terms < count:
-            basis[1 : terms + 1] = [jnp.where(use, basis[k - 1] - time * basis[k], basis[k]) for k in range(1, terms + 1)]
+            basis[1 : terms + 1] = [
+                jnp.where(use, basis[k - 1] - time * basis[k], basis[k]) for k in range(1, terms + 1)
+            ]
     return jnp.stack([math.factorial(k) * coefficient for k, coefficient in enumerate(polynomial)])
 
 

@@ -12,7 +12,7 @@ from msgpass.summary import table
 
 
 class Message(NamedTuple):
-    """What crossed one edge. `value` includes the edge's weight and not its sign; continuous ones are (orders, size)."""
+    """What crossed one edge. `value` includes the weight and not the sign; a continuous one is (orders, size)."""
 
     source: str
     target: str
@@ -37,7 +37,9 @@ class Messages(list[Message]):
         return Messages(found) if isinstance(index, slice) else found
 
     def __repr__(self) -> str:
-        rows = [[str(m.sample), m.pass_name, m.source, "+" if m.sign > 0 else "-", m.target, brief(m.value)] for m in self]
+        rows = [
+            [str(m.sample), m.pass_name, m.source, "+" if m.sign > 0 else "-", m.target, brief(m.value)] for m in self
+        ]
         return table([["sample", "pass", "from", "sign", "to", "value"], *rows])
 
 

@@ -37,7 +37,7 @@ class Records:
             raise InputError(f"Give the data as a dict from unit name to record, such as {{{example!r}: values}}.")
         self.clock = Clock(dt, times)
         given = encode(takers, data)
-        if absent := [name for name, unit in takers.items() if (unit.sensory or unit.required) and name not in given]:
+        if absent := [name for name, unit in takers.items() if unit.required and name not in given]:
             raise InputError(f"The data hold no record for {listing(absent)}. Mark missing samples with NaN or None.")
         lengths = {name: len(record) for name, record in given.items()}
         if len(set(lengths.values())) > 1:

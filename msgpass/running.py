@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Iterable, Mapping
-from typing import Any
+from typing import Any, overload
 
 import jax
 
+from msgpass.batch import Batch, Traces, each_record
 from msgpass.circuit import Circuit
 from msgpass.engine.blueprint import Blueprint
 from msgpass.engine.loop import Outcome
@@ -20,22 +21,30 @@ from msgpass.rules.flow import Flow
 from msgpass.trace import Trace
 
 
-def run(
+@overload
+def run(circuit: Circuit, data: Batch, dt: float | None = None, **options: Any) -> Traces: ...
+@overload
+def run(circuit: Circuit, data: Mapping[str, Any], dt: float | None = None, **options: Any) -> Trace: ...
+def run(  # type: ignore[misc]
     circuit: Circuit,
-    data: Mapping[str, Any],
+    data: Mapping[str, Any] | Batch,
     dt: float | None = None,
     *,
     times: Any = None,
     rule: Rule | None = None,
     record: Iterable[str] | None = None,
-) -> Trace:
+) -> Trace | Traces:
     """Filter a record: the belief at each sample uses no later one, unless the rule has a `lookahead`.
 
     `data` maps unit names to records with samples down the rows. Samples are `dt` apart (1 by default), or lie at
     `times`. `rule` is `Flow()` by default. `record` names the units to keep, to save memory.
     """
     blueprint = Blueprint.of(circuit)
-    return run_records(blueprint, Records(blueprint.takers, data, dt, times), rule, record)
+
+    def run_one(one: Mapping[str, Any], at: Any) -> Trace:
+        return run_records(blueprint, Records(blueprint.takers, one, dt, at), rule, record)
+
+    return each_record(data, times, run_one) if isinstance(data, Batch) else run_one(data, times)
 
 
 def run_records(blueprint: Blueprint, records: Records, rule: Rule | None, record: Iterable[str] | None) -> Trace:

@@ -31,7 +31,9 @@ class Scheduler:
     `observe` advances time. With `lookahead=n`, the passes work on the sample observed n calls earlier.
     """
 
-    def __init__(self, circuit: Circuit, dt: float | None = None, *, times: Any = None, rule: Rule | None = None) -> None:
+    def __init__(
+        self, circuit: Circuit, dt: float | None = None, *, times: Any = None, rule: Rule | None = None
+    ) -> None:
         self._blueprint = Blueprint.of(circuit)
         self.circuit = circuit.copy()
         self._rule = Flow() if rule is None else rule
@@ -222,7 +224,9 @@ class Scheduler:
         with jax.enable_x64(True):
             values = self._launch.program.messages()(self._launch.constants, self._state)
         return Messages(
-            Message(edges[i].source, edges[i].target, edges[i].sign, np.array(values[i]), step.pass_name, self.sample, i)
+            Message(
+                edges[i].source, edges[i].target, edges[i].sign, np.array(values[i]), step.pass_name, self.sample, i
+            )
             for step, i in sent
         )
 
@@ -236,7 +240,7 @@ class Scheduler:
         if name not in self._blueprint.units:
             raise unknown_name("unit", name, self._blueprint.units)
         unit = self._blueprint.units[name]
-        fields = self._record(group_of(field, unit.role, self._rule), state, records)[name]
+        fields = self._record(group_of(field, unit, self._rule), state, records)[name]
         if field not in fields:
             known = [key for group in ("beliefs", "details") for key in self._record(group, state, records)[name]]
             raise unknown_name(f"field of {name!r} ({unit.kind}) named", field, known)
@@ -244,4 +248,6 @@ class Scheduler:
 
     def _beliefs(self) -> np.ndarray:
         record = self._record("beliefs", self._state, self._records)
-        return np.concatenate([np.zeros(0), *(np.ravel(fields["mean"]) for fields in record.values() if "mean" in fields)])
+        return np.concatenate(
+            [np.zeros(0), *(np.ravel(fields["mean"]) for fields in record.values() if "mean" in fields)]
+        )

@@ -56,6 +56,7 @@ class Skeleton:
     """
 
     def __init__(self, tree: Any) -> None:
+        self._layout: Any
         leaves, self._layout = jax.tree.flatten(tree)
         self._leaves = tuple(
             jax.ShapeDtypeStruct(leaf.shape, leaf.dtype) if isinstance(leaf, np.ndarray | jax.Array) else leaf

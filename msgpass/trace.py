@@ -132,7 +132,7 @@ class Trace:
         import pandas as pd
 
         self._compute("std")
-        columns = {}
+        columns: dict[str, np.ndarray] = {}
         for name, unit in self.units.items():
             for field, suffix in (("mean", ""), ("std", "_std")):
                 if unit.role == "belief" and field in self._fields[name]:

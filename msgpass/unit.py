@@ -82,13 +82,15 @@ class Unit(Structured):
     # The unit may take a shortcut unless `mode.careful`. Any fault then repeats the run carefully.
     has_shortcut: ClassVar[bool] = False
 
+    always_recorded: ClassVar[bool] = False  # every run stores its mean, as it does a belief's
+
     inputs: Mapping[str, Port] = {}  # the first of each is the default for `Circuit.connect`
     outputs: Mapping[str, Port] = {}
     moving: tuple[str, ...] = ()  # the fields of the state that `rates` moves
     linear: bool = False  # messages and rates are affine in the inbox and the moving fields, and read nothing else
     width: int = 0  # numbers in one encoded sample; 0 for a unit that takes no data
-    sensory: bool = False  # its data are evidence: the bottom of the circuit, and needed in every run
-    required: bool = False  # it has no value until the data give one
+    sensory: bool = False  # its data are evidence: the bottom of the circuit
+    required: bool = False  # a run is refused without a record for it
     inferred: bool = False  # its "mean" is a variable of F, and moves at the rule's gain
     parameter_like: bool = False  # constant on the time scale of states, so it has no derivatives
     labels: tuple[Any, ...] | None = None  # of its components

@@ -35,6 +35,7 @@ class _Factor(Unit):
     role = "factor"
     has_shortcut = True
     size: int
+    strained: Any  # a table holds a probability too small to multiply safely
 
     def belief(self, inbox: Inbox, context: Context) -> Any:
         """The state's belief. A weighted or cut edge leaves it unnormalised; only logs take those on."""
@@ -111,6 +112,8 @@ class Transition(_Factor):
     """B[s', s] = P(next state s' | state s), and D = P(state at the first sample), flat by default. Sends ln Bs on."""
 
     kind = "transition"
+    B: np.ndarray
+    D: np.ndarray
 
     def __init__(self, state: str, B: Any, D: Any = None) -> None:
         self.request = Request(state=state, B=B, D=D)
@@ -154,5 +157,7 @@ class Transition(_Factor):
     def report(self, state: Fields, inbox: Inbox, context: Context) -> Fields:
         algebra = algebra_of(context)
         belief = self.belief(inbox, context)
-        divergence = _expectation(algebra.to_probability(belief), algebra.to_log(belief) - algebra.to_log(state["prior"]))
+        divergence = _expectation(
+            algebra.to_probability(belief), algebra.to_log(belief) - algebra.to_log(state["prior"])
+        )
         return {"prediction": algebra.to_probability(state["prior"]), "complexity": divergence}

@@ -27,7 +27,7 @@ class Outcome(Unit):
 
     kind = "outcome"
     role = "source"
-    sensory = True
+    sensory = required = True
     width = 1
 
     def __init__(self, outcomes: int | Sequence[Any]) -> None:
@@ -48,9 +48,9 @@ class Outcome(Unit):
         if samples.ndim not in (1, 2) or samples.shape[1:] not in ((), (1,)):
             raise InputError(f"The data have shape {samples.shape}, but must hold one outcome for each sample.")
         samples = samples.ravel()
-        if self.labels is None and samples.dtype.kind in "iu" and samples.size:
-            if samples.min() >= 0 and samples.max() < self.size:
-                return samples.astype(float)[:, None]
+        plain = self.labels is None and samples.dtype.kind in "iu" and samples.size
+        if plain and samples.min() >= 0 and samples.max() < self.size:
+            return samples.astype(float)[:, None]
         valid = self.labels or range(self.size)
         codes: dict[Any, float] = {label: code for code, label in enumerate(valid)} | {None: np.nan}
         listed = samples.tolist()

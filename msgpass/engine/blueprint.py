@@ -33,7 +33,11 @@ class Blueprint:
             with about(f"Unit {name!r}"):
                 unit.check(circuit.edges(target=name))
         self.wiring = Wiring(
-            tuple(self.units), tuple(self.units.values()), tuple(circuit.edges()), circuit.paces, tuple(circuit.schedule)
+            tuple(self.units),
+            tuple(self.units.values()),
+            tuple(circuit.edges()),
+            circuit.paces,
+            tuple(circuit.schedule),
         )
         self.routes = Routes(self.wiring.edges)
         self.skeleton = Skeleton(self.wiring)

@@ -14,7 +14,10 @@ from msgpass.tracing.jaxprs import equations
 # XLA's CPU runtime dispatches each operation of a loop body apart, which costs more than a small circuit's
 # arithmetic. A call with these marks becomes one native function instead: 10 times faster for an 8-state HMM.
 _ONE_KERNEL = {"xla_cpu_small_call": "true", "inlineable": "false"}
-_ONE_KERNEL_OPTIONS = {"xla_cpu_experimental_ynn_fusion_type": "", "xla_cpu_multi_thread_eigen": False}
+_ONE_KERNEL_OPTIONS: dict[str, str | bool] = {
+    "xla_cpu_experimental_ynn_fusion_type": "",
+    "xla_cpu_multi_thread_eigen": False,
+}
 _NEEDS_RUNTIME = (
     *("scatter", "sort", "top_k", "fft", "conv_", "ffi_call", "pure_callback", "io_callback", "debug"),
     *("cholesky", "lu", "qr", "geqrf", "svd", "eig", "triangular_solve", "schur", "tridiagonal"),
@@ -28,7 +31,8 @@ def compile_function(function: Callable[..., Any], *examples: Any) -> Callable[.
     traced = jax.jit(function).trace(*examples)
     if jax.default_backend() != "cpu" or not _is_small(traced.jaxpr):
         return traced.lower().compile()
-    layout, program = jax.tree.structure(traced.out_info), traced.jaxpr
+    layout: Any = jax.tree.structure(traced.out_info)
+    program = traced.jaxpr
 
     def kernel(*leaves: Any) -> tuple[Any, Any]:
         # XLA aborts on a kernel with an argument that nothing reads, so one extra result reads them all.

@@ -71,10 +71,16 @@ class Loop:
                 records = jax.lax.dynamic_update_index_in_dim(records, row, i, 0, allow_negative_indices=False)
                 return i + 1, list(itertools.compress(after, is_read)), records, faults
 
+            codes: Any
             i, live, records, codes = jax.lax.while_loop(
                 lambda loop: (loop[0] < span[1]) & (loop[3].max() == 0),
                 advance,
-                (0, list(itertools.compress(first, is_read)), jnp.zeros((self._rows, row.size)), jnp.zeros_like(faults)),
+                (
+                    0,
+                    list(itertools.compress(first, is_read)),
+                    jnp.zeros((self._rows, row.size)),
+                    jnp.zeros_like(faults),
+                ),
             )
             return carry.join(whole(live)), records, jnp.concatenate([i[None], codes[1:]])
 
@@ -104,6 +110,7 @@ class Loop:
         return Outcome(self._unpack(records[:done]), carry, done, faults, interrupted)
 
     def _unpack(self, records: np.ndarray) -> Any:
+        layout: Any
         slots, layout = jax.tree.flatten(self._record)
         ends = itertools.accumulate(slot.size for slot in slots)
         return layout.unflatten(

@@ -60,7 +60,8 @@ class Routes:
 
 
 class Network:
-    def __init__(self, wiring: Wiring, setup: Setup, mode: Mode) -> None:
+    def __init__(self, constants: tuple[Wiring, Setup], mode: Mode) -> None:
+        wiring, setup = constants
         self.units = dict(zip(wiring.names, wiring.units))
         self.edges, self.paces, self.schedule = wiring.edges, wiring.paces, wiring.schedule
         self.rule, self.dt, self.mode = setup.rule, setup.dt, mode
@@ -78,7 +79,9 @@ class Network:
     def view(self, state: RunState, name: str) -> tuple[Fields, Inbox, Context]:
         """The arguments of a unit's run methods."""
         context = self.context(state)
-        arrivals = [(self.edges[i], state.messages[i]) for i in self.routes.incoming[name] if state.messages[i] is not None]
+        arrivals = [
+            (self.edges[i], state.messages[i]) for i in self.routes.incoming[name] if state.messages[i] is not None
+        ]
         return state.units[name], Inbox(self.units[name].inputs, arrivals, context), context
 
     def start(self) -> RunState:
@@ -94,12 +97,18 @@ class Network:
         return state._replace(memory=self.rule.start(self, state))
 
     def observe(self, state: RunState, tick: Tick, samples: Mapping[str, Sample]) -> RunState:
-        state = state._replace(tick=tick)
-        units = {}
-        for name, unit in self.units.items():
-            fields, inbox, context = self.view(state, name)
-            units[name] = unit.observe(fields, samples.get(name), inbox, context)
-        return state._replace(units=units)
+        def begin(state: RunState, names: Iterable[str]) -> RunState:
+            units = dict(state.units)
+            for name in names:
+                fields, inbox, context = self.view(state, name)
+                units[name] = self.units[name].observe(fields, samples.get(name), inbox, context)
+            return state._replace(units=units)
+
+        # A source that feeds other sources makes their samples, so it goes first.
+        sources = {name for name, unit in self.units.items() if unit.role == "source"}
+        feeders = dict.fromkeys(edge.source for edge in self.edges if {edge.source, edge.target} <= sources)
+        state = self.send(begin(state._replace(tick=tick), feeders), feeders)
+        return begin(state, [name for name in self.units if name not in feeders])
 
     def perform(self, state: RunState, steps: Iterable[Step], *, replaying: bool = False) -> RunState:
         for step in steps:

@@ -16,7 +16,7 @@ from msgpass.engine.network import Network, RunState, Setup
 from msgpass.errors import InputError
 from msgpass.rules.base import Rule
 from msgpass.structure import Skeleton
-from msgpass.unit import Fields, Mode, Sample, Tick
+from msgpass.unit import Fields, Mode, Sample, Tick, Unit
 
 CLOCK = ""  # the stream of (time, interval, regular); no unit has this name
 _KEPT_PROGRAMS = 128
@@ -56,8 +56,8 @@ def launch(blueprint: Blueprint, rule: Rule, dt: float, *, careful: bool) -> Lau
     return blueprint.launches[key]
 
 
-def group_of(field: str, role: str, rule: Rule) -> str:
-    if role == "belief" and field in rule.first_fields:
+def group_of(field: str, unit: Unit, rule: Rule) -> str:
+    if (unit.role == "belief" or unit.always_recorded) and field in rule.first_fields:
         return "beliefs"
     return "std" if field == "std" else "details"
 
@@ -72,7 +72,7 @@ class Program:
 
         def start(values: list[Any], settings: list[Any]) -> tuple[Any, Any, Any]:
             constants = wiring.unpack(values), setup.unpack(settings)
-            network = Network(*constants, self._mode)
+            network = Network(constants, self._mode)
             state = network.start()  # adds what units and the rule prepare to `constants`
             self.constants, self.state = Skeleton(constants), Skeleton(state)
             self.widths = {name: unit.width for name, unit in network.units.items() if unit.width}
@@ -85,7 +85,7 @@ class Program:
         """Whole samples, one after another."""
 
         def body(constants: Any, state: RunState, index: Any, rows: dict[str, Any]) -> tuple[Any, Any, Any]:
-            network = Network(*constants, self._mode._replace(steady=steady))
+            network = Network(constants, self._mode._replace(steady=steady))
             state = network.perform(_observe(network, state, index, rows), network.schedule)
             return state, _record(network, state, selection), network.faults(state)
 
@@ -126,10 +126,12 @@ class Program:
         """Compile `function(network, state, ...)` into a function of the packed constants and state."""
 
         def packed(constants: list[Any], state: list[Any], *arguments: Any) -> Any:
-            return function(Network(*self.constants.unpack(constants), self._mode), self.state.unpack(state), *arguments)
+            return function(Network(self.constants.unpack(constants), self._mode), self.state.unpack(state), *arguments)
 
         if key not in self._compiled:
-            self._compiled[key] = compile_function(packed, self.constants.packed_slots, self.state.packed_slots, *examples)
+            self._compiled[key] = compile_function(
+                packed, self.constants.packed_slots, self.state.packed_slots, *examples
+            )
         return self._compiled[key]
 
 
@@ -150,14 +152,14 @@ def _observe(network: Network, state: RunState, index: Any, rows: Mapping[str, A
 def _record(network: Network, state: RunState, selection: Selection) -> dict[str, Fields]:
     """Fields by unit. The free energy stands under the clock's name."""
     reports = {name: network.report(state, name) for name in network.units}
-    if selection.group == group_of("std", "belief", network.rule):
+    if selection.group == ("beliefs" if "std" in network.rule.first_fields else "std"):
         for name, std in network.rule.spread(network, state).items():
             reports[name] = reports[name] | {"std": std}
     record = {
         name: {
             field: value
             for field, value in reports[name].items()
-            if group_of(field, network.units[name].role, network.rule) == selection.group
+            if group_of(field, network.units[name], network.rule) == selection.group
         }
         for name in (network.units if selection.units is None else selection.units)
     }

@@ -41,7 +41,9 @@ class Descent(Rule):
         state = state._replace(due={name: jnp.array(True) for name in state.due})
 
         def rates(means: Any, data: Any) -> Any:
-            return beliefs.read(network.rates(network.replay(senses.write(beliefs.write(state, means), data)), beliefs.names))
+            return beliefs.read(
+                network.rates(network.replay(senses.write(beliefs.write(state, means), data)), beliefs.names)
+            )
 
         _, change = jax.linearize(rates, beliefs.read(state.units), senses.read(state.units))
         # Unequal sizes, so that the pushes of different channels do not cancel.

@@ -70,7 +70,9 @@ class _Field:
 
     def __init__(self, network: Network, state: RunState) -> None:
         self._network, self._state = network, state
-        self.beliefs = Coordinates.moving(network, state, network.movers)
+        self.beliefs = Coordinates.moving(
+            network, state, [name for name in network.movers if not network.units[name].parameter_like]
+        )
         sources = [name for name, unit in network.units.items() if unit.role == "source"]
         self.data = Coordinates.moving(network, state, sources)
         terms = max((shape[0] for shape in self.data.shapes.values()), default=1)

@@ -10,9 +10,12 @@ import jax.numpy as jnp
 import numpy as np
 
 from msgpass import checks
-from msgpass.errors import DivergenceError, StoppedError, WiringError, unknown_name
+from msgpass.checks import brief
+from msgpass.errors import DivergenceError, StoppedError, WiringError, listing, unknown_name
 from msgpass.generalized import MOST_ORDERS, shift_up
+from msgpass.normal import Normal
 from msgpass.ports import Edge, Inbox, Port
+from msgpass.tracing.function import arguments_of
 from msgpass.unit import Context, Fields, Request, Unit, like
 from msgpass.units.noise import Noise, Precision
 from msgpass.units.prediction import Prediction
@@ -21,6 +24,7 @@ if TYPE_CHECKING:
     from msgpass.circuit import Circuit
 
 ARGUMENT = "argument:"  # begins the name of the port for each argument of the prediction
+MODULATOR = "precision:"  # likewise, for each argument of the log precision
 _DIVERGED_MISFIT = 1e40  # εᵀξ: errors of 1e20 standard deviations
 _RUNAWAY, _UNDEFINED = 1, 3
 
@@ -32,7 +36,8 @@ class Error(Unit):
     `params` (fixed values), to `inputs` (argument: unit), or else to the unit of that name. Adding the unit adds an
     edge for every term that it puts in the equations.
 
-    Give `log_precision` (a number, or one for each channel) or `precision` (those, or a matrix). With a
+    Give `log_precision` (a number, or one for each channel) or `precision` (those, or a matrix). A log precision may
+    also be the name of a unit, such as a `LogPrecision`, or a function of units, matched like the prediction's. With a
     `time_constant` τ, ξ follows τ dξ/dt = ε - Π~⁻¹ξ instead of sitting at rest.
     """
 
@@ -72,7 +77,9 @@ class Error(Unit):
         request = self.request
         compared = next(iter(circuit[request.of].outputs.values()), None)
         if type(compared) is not Port:
-            raise WiringError(f"It cannot compare {request.of!r} ({circuit[request.of].kind}), which is not continuous.")
+            raise WiringError(
+                f"It cannot compare {request.of!r} ({circuit[request.of].kind}), which is not continuous."
+            )
         self.size, self.orders = compared.shape[-1], self.orders or circuit.orders
         self.prediction = self._bind_prediction(circuit)
         if self.prediction.size != self.size:
@@ -83,9 +90,15 @@ class Error(Unit):
             )
         smoothness = circuit.smoothness if request.smoothness is None else request.smoothness
         self.noise = Noise(self.size, self.orders, smoothness)
+        self.modulation = self._bind_modulation(circuit)
         for name in ("log_precision", "precision"):
-            if getattr(request, name) is not None:
+            if getattr(request, name) is not None and self.modulation is None:
                 self.set(name, getattr(request, name))
+        modulators = self.modulation.shapes if self.modulation else {}
+        functions = [part for part in (self.prediction, self.modulation) if part]
+        used = {name for part in functions for name in part.function.arguments}
+        if unused := [name for name in (*request.inputs, *request.params) if name not in used]:
+            raise WiringError(f"None of its functions has an argument named {listing(unused)}.")
         shape = (self.orders, self.size)
         self.inputs = self.outputs = {
             self.compared_port: Port(shape, sign=+1, reply=-1),
@@ -93,27 +106,51 @@ class Error(Unit):
                 ARGUMENT + name: Port((self.orders, int(np.prod(argument))), sign=-1, reply=+1)
                 for name, argument in self.prediction.shapes.items()
             },
+            **{MODULATOR + name: Port((1, int(np.prod(of))), sign=+1, reply=-1) for name, of in modulators.items()},
             "self": Port(shape, sign=-1),
         }
         self.moving = () if self.time_constant is None else ("weighted_error",)
-        self.linear = self.prediction.affine
+        self.linear = self.prediction.affine and self.modulation is None
 
     def _bind_prediction(self, circuit: Circuit) -> Prediction:
         request = self.request
         if callable(request.predict):
-            return Prediction(request.predict, request.inputs, request.params, circuit)
-        if request.inputs or request.params:
-            raise WiringError("inputs= and params= are the arguments of a function, but the prediction is not one.")
+            return self._bind_function(request.predict, circuit)
         if isinstance(request.predict, str):
             circuit[request.predict]
             return Prediction(_identity, {"mean": request.predict}, {}, circuit)
         return Prediction(_identity, {}, {"mean": checks.vector(request.predict, "The prediction", self.size)}, circuit)
+
+    def _bind_modulation(self, circuit: Circuit) -> Prediction | None:
+        given = self.request.log_precision
+        if isinstance(given, Normal):
+            raise WiringError("To learn its precision, add an mp.LogPrecision unit, and give that unit's name here.")
+        if isinstance(given, str):
+            circuit[given]
+            modulation = Prediction(_identity, {"mean": given}, {}, circuit)
+        elif callable(given):
+            modulation = self._bind_function(given, circuit)
+        else:
+            return None
+        if modulation.size not in (1, self.size):
+            raise WiringError(f"Its log precision has size {modulation.size}, but needs size 1 or {self.size}.")
+        return modulation
+
+    def _bind_function(self, function: Any, circuit: Circuit) -> Prediction:
+        inputs, params = self.request.inputs, self.request.params
+        if learned := [name for name, value in params.items() if isinstance(value, Normal)]:
+            raise WiringError(f"To learn {listing(learned)}, add an mp.Parameter unit of that name in place of params.")
+        arguments = arguments_of(function, [*inputs, *params])
+        inputs, params = ({name: of[name] for name in arguments if name in of} for of in (inputs, params))
+        return Prediction(function, inputs, params, circuit)
 
     def wire(self, name: str, circuit: Circuit) -> None:
         source_port = "motion" if self.compared_port == "motion" else None
         circuit.link(self.request.of, name, self.compared_port, source_port=source_port)
         for argument, source in self.prediction.sources.items():
             circuit.link(source, name, ARGUMENT + argument)
+        for argument, source in (self.modulation.sources if self.modulation else {}).items():
+            circuit.link(source, name, MODULATOR + argument)
         circuit.connect(name, name, -1, source_port="self", target_port="self")
 
     def check(self, edges: Sequence[Edge]) -> None:
@@ -127,9 +164,16 @@ class Error(Unit):
             )
 
     def settings(self) -> dict[str, Any]:
-        function = {} if self.prediction.function.title.startswith("_identity") else {"predict": self.prediction.function}
+        function = (
+            {} if self.prediction.function.title.startswith("_identity") else {"predict": self.prediction.function}
+        )
         timing = {"orders": self.orders, "time_constant": self.time_constant}
-        return function | self.prediction.params | self.noise.settings() | timing
+        noise = self.noise.settings()
+        if self.modulation:
+            noise |= {
+                "log_precision": f"{brief(self.noise.log_precision)} + from {listing(self.modulation.sources.values())}"
+            }
+        return function | self.prediction.params | noise | timing
 
     def set(self, name: str, value: Any) -> None:
         if name in self.prediction.params:
@@ -168,11 +212,27 @@ class Error(Unit):
         """1 for each channel that has data, or None for an error that compares no observation."""
         notes = inbox.notes(self.compared_port, "seen")
         missing = [(edge.weight != 0) @ (1 - seen) if edge.weight.ndim else 1 - seen for edge, seen in notes]
-        return (sum(missing) == 0).astype(float) if notes else None
+        return jnp.asarray(sum(missing) == 0, float) if notes else None
 
     def precision(self, inbox: Inbox, context: Context) -> Precision:
         seen = None if context.mode.steady else self.seen(inbox)
-        return self.noise.whole if seen is None else Precision(self.noise, None, seen)
+        shift = self.modulation.value(self.modulators(inbox)) if self.modulation else None
+        return self.noise.whole if seen is None and shift is None else Precision(self.noise, shift, seen)
+
+    def modulators(self, inbox: Inbox) -> dict[str, Any]:
+        return {name: inbox[MODULATOR + name][0] for name in (self.modulation.shapes if self.modulation else ())}
+
+    def precision_gradient(self, name: str, state: Fields, inbox: Inbox, context: Context) -> Fields:
+        """∂F/∂ζ = ½ (εᵀΠ~ε - count) for each channel, carried back to one argument of the log precision."""
+        modulation, arguments = self.modulation, self.modulators(inbox)
+        assert modulation is not None
+        precision = self.precision(inbox, context)
+        counts = precision.present * precision.counted.sum()
+        by_channel = ((state["error"] * state["weighted_error"]).sum(axis=0) - counts) / 2
+        slopes = jax.jacfwd(lambda at: jnp.broadcast_to(modulation.value(arguments | {name: at}), self.size))(
+            arguments[name]
+        )
+        return {"value": (by_channel @ slopes)[None], "information": counts / 2 @ slopes**2}
 
     def error(self, inbox: Inbox, context: Context) -> jax.Array:
         error = inbox[self.compared_port] - self.prediction.generalized(self.arguments(inbox), self.orders)
@@ -193,10 +253,18 @@ class Error(Unit):
             weighted = self.precision(inbox, context).mask(weighted)
         if port == "self":
             return self.precision(inbox, context).unweigh(weighted)
-        if port == self.compared_port:
-            return shift_up(weighted) if port == "motion" else weighted
+        if port == "motion":
+            return shift_up(weighted)
+        if port == "value":  # action scales its gain by the precision of its senses
+            precision = self.precision(inbox, context)
+            notes = {"temporal": precision.temporal_precision, "channels": precision.scale**2}
+            return {"value": weighted} | (notes if inbox.notes(port, "seen") else {})
+        if port.startswith(MODULATOR):
+            return self.precision_gradient(port.removeprefix(MODULATOR), state, inbox, context)
         name, arguments = port.removeprefix(ARGUMENT), self.arguments(inbox)
-        _, transpose = jax.vjp(lambda at: self.prediction.generalized(arguments | {name: at}, self.orders), arguments[name])
+        _, transpose = jax.vjp(
+            lambda at: self.prediction.generalized(arguments | {name: at}, self.orders), arguments[name]
+        )
         return transpose(weighted)[0]  # g~ᵀξ, or f~ᵀξ
 
     def rates(self, state: Fields, inbox: Inbox, context: Context) -> Fields:
@@ -217,12 +285,16 @@ class Error(Unit):
             "prediction": self.prediction.generalized(self.arguments(inbox), self.orders),
             "energy": energy,
             # In standard deviations of the stated noise: near 1, or below, where that noise is right.
-            "misfit": jnp.sqrt(jnp.sum((state["error"][0] * precision.scale) ** 2) / jnp.maximum(precision.present.sum(), 1)),
+            "misfit": jnp.sqrt(
+                jnp.sum((state["error"][0] * precision.scale) ** 2) / jnp.maximum(precision.present.sum(), 1)
+            ),
         }
 
     def fault(self, state: Fields, inbox: Inbox, context: Context) -> Any:
         misfit = jnp.sum(self.whitened_error(state, inbox, context) ** 2)
-        return jnp.where(jnp.isfinite(state["error"].sum()), jnp.where(misfit < _DIVERGED_MISFIT, 0, _RUNAWAY), _UNDEFINED)
+        return jnp.where(
+            jnp.isfinite(state["error"].sum()), jnp.where(misfit < _DIVERGED_MISFIT, 0, _RUNAWAY), _UNDEFINED
+        )
 
 
 def _identity(mean: Any) -> Any:

@@ -55,7 +55,9 @@ class Noise(Structured):
         if not np.allclose(coupling, coupling.T, atol=1e-8):
             raise InputError("The precision matrix is not symmetric.")
         if matrix[diagonal == 0].any() or np.linalg.eigvalsh(coupling)[0] <= 1e-14:
-            raise InputError("The precision matrix is not positive definite. To drop a channel, zero its row and column.")
+            raise InputError(
+                "The precision matrix is not positive definite. To drop a channel, zero its row and column."
+            )
         self.coupling = (coupling + coupling.T) / 2
 
     def settings(self) -> dict[str, Any]:

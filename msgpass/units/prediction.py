@@ -26,8 +26,6 @@ class Prediction(Structured):
         self, function: Callable[..., Any], inputs: Mapping[str, str], params: Mapping[str, Any], circuit: Circuit
     ) -> None:
         arguments = arguments_of(function, [*inputs, *params])
-        if unused := [name for name in (*inputs, *params) if name not in arguments]:
-            raise WiringError(f"{title_of(function)} has no argument named {listing(unused)}.")
         self.params = {name: checks.finite(value, f"Parameter {name!r}") for name, value in params.items()}
         self.sources = {name: inputs.get(name, name) for name in arguments if name not in params}
         for name, source in self.sources.items():

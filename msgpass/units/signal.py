@@ -9,7 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from msgpass import checks
-from msgpass.errors import InputError
+from msgpass.errors import InputError, unknown_name
 from msgpass.generalized import MOST_ORDERS, embed, shift_down, with_orders
 from msgpass.ports import Inbox, Port
 from msgpass.unit import Context, Fields, Sample, Unit
@@ -19,6 +19,15 @@ if TYPE_CHECKING:
 
 # A straight line through two samples. Longer one-sided windows amplify noise more than they reduce bias.
 _CAUSAL_WINDOW = 2
+
+
+class WorldPort(Port):
+    """Between a world and a sensor. No belief can be wired to it."""
+
+    def mismatch(self, source: Port, weight: np.ndarray) -> str | None:
+        if not isinstance(source, WorldPort):
+            return "an observation takes only data. To predict it, add an error unit"
+        return super().mismatch(source, weight)
 
 
 class Signal(Unit):
@@ -118,20 +127,37 @@ class Observation(Signal):
     """
 
     kind = "observation"
-    sensory = True
+    sensory = required = True
+    simulated = False  # its samples come from a world
 
     def __init__(
-        self, size: int = 1, *, window: int | None = None, orders: int | None = None, labels: Sequence[str] | None = None
+        self,
+        size: int = 1,
+        *,
+        window: int | None = None,
+        orders: int | None = None,
+        labels: Sequence[str] | None = None,
     ) -> None:
         super().__init__(size, orders, window)
         self.labels = checks.labels(labels, self.width)
 
+    def bind(self, circuit: Circuit) -> None:
+        super().bind(circuit)
+        self.inputs = {"world": WorldPort((1, self.width), sign=+1)}
+
+    def set(self, name: str, value: Any) -> None:
+        if name != "simulated":
+            raise unknown_name("value", name, [])
+        self.simulated, self.required = value, not value
+
     def gaps(self, encoded: np.ndarray) -> np.ndarray | None:
         missing = np.isnan(encoded)
-        return missing.any(axis=1) if missing.any() else None
+        return missing.any(axis=1) if not self.simulated and missing.any() else None
 
     def observe(self, state: Fields, sample: Sample | None, inbox: Inbox, context: Context) -> Fields:
         assert sample is not None
+        if self.simulated:
+            sample = sample._replace(now=inbox["world"][0])
         seen = np.ones(self.width, bool) if context.mode.steady else ~jnp.isnan(sample.now)
         return self.take(state, sample, seen, context)
 

@@ -1,0 +1,3 @@
+"""The ideal observer: exact Gaussian inference on the same circuits."""
+
+__all__: list[str] = []
