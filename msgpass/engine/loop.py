@@ -71,7 +71,6 @@ class Loop:
                 records = jax.lax.dynamic_update_index_in_dim(records, row, i, 0, allow_negative_indices=False)
                 return i + 1, list(itertools.compress(after, is_read)), records, faults
 
-            codes: Any
             i, live, records, codes = jax.lax.while_loop(
                 lambda loop: (loop[0] < span[1]) & (loop[3].max() == 0),
                 advance,
@@ -82,7 +81,7 @@ class Loop:
                     jnp.zeros_like(faults),
                 ),
             )
-            return carry.join(whole(live)), records, jnp.concatenate([i[None], codes[1:]])
+            return carry.join(whole(live)), records, jnp.append(i, codes[1:])
 
         data = np.zeros((self._rows + margin, self._width))
         self._chunk = compile_function(chunk, constants.packed_slots, carry.packed_slots, data, np.zeros(2, int))

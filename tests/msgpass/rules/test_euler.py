@@ -1,0 +1,29 @@
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from scipy.linalg import block_diag
+
+import msgpass as mp
+from tests.support.circuits import linear, linear_terms, static, wave
+
+
+def test_each_sample_is_one_explicit_step():
+    y, dt = wave(5), 0.01
+    trace = mp.run(linear(), {"y": y}, dt=dt, rule=mp.Euler(gain=0.5))
+    beliefs = np.array([0.3, -0.2, 0, 0, 0, 0, 0.1, 0])
+    drift = block_diag(np.kron(np.eye(3, k=1), np.eye(2)), np.eye(2, k=1))
+    for k in range(5):
+        terms = linear_terms(np.array([y[k], (y[k] - y[max(k - 1, 0)]) / dt, [0, 0]]), np.array([0.5, 0, 0]))
+        beliefs = beliefs + dt * (
+            drift @ beliefs - 0.5 * sum(A.T @ P @ (A @ beliefs + b) for A, b, P in terms.values())
+        )
+        assert_allclose(trace.mean("x0", None)[k].ravel(), beliefs[:6], atol=1e-12)
+
+
+def test_a_diverging_run_stops_and_keeps_what_it_had():
+    with pytest.raises(mp.DivergenceError, match=r"unit 'e_y' at sample \d+.*'v'") as caught:
+        mp.run(static(100.0), {"y": np.ones(500)}, rule=mp.Euler())
+    error = caught.value
+    assert 0 < error.sample == len(error.trace) < 500
+    assert_allclose(error.trace.mean("v")[:2, 0], [100, 100 - 100 * 99 - 100])
+    assert np.isfinite(error.trace.error("e_y")).all()
