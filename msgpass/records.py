@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from msgpass import frames
 from msgpass.clock import Clock
 from msgpass.engine.program import CLOCK
 from msgpass.errors import InputError, about, listing, unknown_name
@@ -19,7 +20,7 @@ def encode(takers: Mapping[str, Unit], data: Mapping[str, Any], first: int = 0) 
         if name not in takers:
             raise unknown_name("unit that takes data named", name, takers)
         with about(f"Unit {name!r}"):
-            encoded[name] = takers[name].encode(record, first)
+            encoded[name] = takers[name].encode(frames.in_order(record, takers[name].labels), first)
     return encoded
 
 
@@ -32,10 +33,12 @@ class Records:
     """One record for each unit that takes data, as (samples, width) arrays, with the times of the samples."""
 
     def __init__(self, takers: Mapping[str, Unit], data: Any, dt: float | None, times: Any) -> None:
+        data = frames.by_unit(takers, data)
         if not isinstance(data, Mapping) or not data:
             example = next(iter(takers), "y")
             raise InputError(f"Give the data as a dict from unit name to record, such as {{{example!r}: values}}.")
-        self.clock = Clock(dt, times)
+        data, index = frames.aligned(data)
+        self.clock = Clock(dt, times) if times is not None or index is None else frames.clock_of(index, dt)
         given = encode(takers, data)
         if absent := [name for name, unit in takers.items() if unit.required and name not in given]:
             raise InputError(f"The data hold no record for {listing(absent)}. Mark missing samples with NaN or None.")

@@ -2,18 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+import math
+from collections.abc import Callable, Iterable, Mapping
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from msgpass.checks import brief
+from msgpass.dates import Dates
 from msgpass.errors import InputError, unknown_name
 from msgpass.summary import table
 from msgpass.unit import Description
 
 if TYPE_CHECKING:
     import pandas as pd
+    import xarray as xr
 
 Recorded = dict[str, dict[str, np.ndarray]]  # unit: field: array with samples first
 
@@ -47,11 +50,13 @@ class Trace:
         method: str,
         later: Mapping[str, Callable[[], Recorded]] | None = None,
         notes: Mapping[str, Any] | None = None,
+        dates: Dates | None = None,
     ) -> None:
         """`later` holds the functions that compute more fields: "std", and "details" for all the others."""
         self.units = dict(units)
         self.free_energy = free_energy
         self.times, self.intervals = times, intervals
+        self.dates = dates and dates._replace(stamps=dates.stamps[: len(times)])
         self.method = method
         self.notes = dict(notes or {})  # facts about the whole result, such as whether it converged
         self._fields = {name: dict(fields.get(name, {})) for name in self.units}
@@ -127,24 +132,55 @@ class Trace:
         """-Σ F. It is the log probability of the data where inference is exact, and otherwise only a score."""
         return -float(self.free_energy.sum())
 
-    def to_pandas(self) -> pd.DataFrame:
-        """Each belief's mean and standard deviation, and the free energy, indexed by time."""
+    @property
+    def index(self) -> pd.Index:
+        """The dates that came with the data, or else `times`."""
         import pandas as pd
 
-        self._compute("std")
-        columns: dict[str, np.ndarray] = {}
-        for name, unit in self.units.items():
-            for field, suffix in (("mean", ""), ("std", "_std")):
-                if unit.role == "belief" and field in self._fields[name]:
-                    values = self.get(name, field)
-                    values = values.reshape(len(self), np.prod(values.shape[1:], dtype=int))
-                    columns |= {title + suffix: column for title, column in zip(self.titles(name), values.T)}
-        return pd.DataFrame(columns | {"free_energy": self.free_energy}, pd.Index(self.times, name="time"))
+        return pd.Index(self.dates.stamps if self.dates else self.times, name="time")
 
-    def titles(self, name: str) -> list[str]:
-        """A name for each component of a unit's mean: `x0`, `x0[1]` or `s[rainy]`."""
-        shape = self.mean(name).shape[1:]
-        if labels := self.units[name].labels:
+    def to_pandas(self, units: Iterable[str] | None = None, fields: Iterable[str] | None = None) -> pd.DataFrame:
+        """A table by time, with columns such as `x0[1]`, `x0[1]_std` and `s[rainy]`, and the free energy.
+
+        It holds each belief's mean and standard deviation, or else the given fields of the given units, at order 0.
+        """
+        import pandas as pd
+
+        titles, blocks = [], []
+        for name, field in self._chosen(units, fields):
+            values = self.get(name, field)
+            titles += [title + ("" if field == "mean" else f"_{field}") for title in self.titles(name, field)]
+            blocks.append(values.reshape(len(self), math.prod(values.shape[1:])))
+        return pd.DataFrame(np.column_stack([*blocks, self.free_energy]), self.index, [*titles, "free_energy"])
+
+    def to_xarray(self, units: Iterable[str] | None = None, fields: Iterable[str] | None = None) -> xr.Dataset:
+        """The same fields as `to_pandas` with every order: `x0` has the axes `time`, `x0_order` and `x0_component`."""
+        try:
+            import xarray as xr
+        except ModuleNotFoundError as error:
+            error.add_note("to_xarray() needs xarray: pip install xarray")
+            raise
+
+        variables: dict[str, Any] = {"free_energy": ("time", self.free_energy)}
+        axes: dict[str, Any] = {"time": self.index}
+        for name, field in self._chosen(units, fields):
+            values = self.get(name, field, None)
+            title = name if field == "mean" and name not in variables.keys() | axes.keys() else f"{name}_{field}"
+            kinds = ["order", "component", *(f"component{axis}" for axis in range(2, values.ndim - 1))]
+            dimensions = ["time"]
+            for kind, size in zip(kinds if values.ndim > 2 else kinds[1:], values.shape[1:]):
+                ticks = list((kind == "component" and self._labels(name, (size,))) or range(size))
+                # A unit's fields share an axis, unless their sizes differ.
+                owner = name if axes.get(f"{name}_{kind}", ticks) == ticks else title
+                axes[f"{owner}_{kind}"] = ticks
+                dimensions.append(f"{owner}_{kind}")
+            variables[title] = (dimensions, values, {"unit": name, "kind": self.units[name].kind, "field": field})
+        return xr.Dataset(variables, axes, {"method": self.method})
+
+    def titles(self, name: str, field: str = "mean") -> list[str]:
+        """A name for each component of a unit's field: `x0`, `x0[1]` or `s[rainy]`."""
+        shape = self.get(name, field).shape[1:]
+        if labels := self._labels(name, shape):
             return [f"{name}[{label}]" for label in labels]
         if np.prod(shape) == 1:
             return [name]
@@ -153,6 +189,7 @@ class Trace:
     def summary(self) -> str:
         """The last beliefs, and whether the errors are of the size that the precisions state."""
         lines = [f"{len(self)} samples under {self.method}; free action {self.free_action:.6g}"]
+        lines += [f"one unit of time: {self.dates.unit}"] if self.dates else []
         lines += [f"{key}: {value}" for key, value in self.notes.items()]
         if not len(self):
             return lines[0]
@@ -186,6 +223,28 @@ class Trace:
             for name, fields in self._later[group]().items():
                 self._fields[name] = fields | self._fields[name]
             del self._later[group]
+
+    def _labels(self, name: str, shape: tuple[int, ...]) -> tuple[Any, ...] | None:
+        labels = self.units[name].labels
+        return labels if labels and shape == (len(labels),) else None
+
+    def _chosen(self, units: Iterable[str] | None, fields: Iterable[str] | None) -> list[tuple[str, str]]:
+        """Pairs of unit and field. Each that is asked for by name must be in some pair."""
+        asked_units, asked_fields = ([part] if isinstance(part, str) else list(part or ()) for part in (units, fields))
+        if strays := [name for name in asked_units if name not in self.units]:
+            raise unknown_name("recorded unit", strays[0], self.units)
+        names = asked_units or [name for name, unit in self.units.items() if asked_fields or unit.role == "belief"]
+        names = names or list(self.units)
+        wanted = asked_fields or ["mean", "std"]
+        for field in wanted:
+            if any(field not in self._fields[name] for name in names):
+                self._compute("std" if field == "std" else "details")
+        pairs = [(name, field) for name in names for field in wanted if field in self._fields[name]]
+        for name in set(asked_units) - {name for name, _ in pairs}:
+            self.get(name, wanted[0])
+        for field in set(asked_fields) - {field for _, field in pairs}:
+            raise unknown_name("field", field, dict.fromkeys(known for name in names for known in self.fields(name)))
+        return pairs
 
     def _total(self, field: str, names: list[str]) -> np.ndarray:
         return sum((self.get(name, field) for name in names if field in self.fields(name)), np.zeros(len(self)))

@@ -1,0 +1,91 @@
+"""A model file and a table, joined as the options say."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+import msgpass as mp
+from msgpass.cli import cells
+from msgpass.cli.model import load_model
+from msgpass.cli.table import Column, read_columns
+from msgpass.errors import InputError, listing
+
+
+class Job:
+    """Takes the values of `options.model`, `options.data` and, where a command has them, `options.rule`.
+
+    Run it as `mp.run(job.circuit, job.data, job.dt, times=job.times, rule=job.rule)`.
+    """
+
+    def __init__(
+        self,
+        model: Path,
+        data: Path,
+        columns: Sequence[str] = (),
+        time: str | None = None,
+        dt: float | None = None,
+        decimal: str | None = None,
+        date_format: str | None = None,
+        empty_rows: str | None = None,
+        encoding: str | None = None,
+        rule: str | None = None,
+        gain: float | None = None,
+    ) -> None:
+        self.inputs = (model, data)
+        self.circuit, own_rule = load_model(model)
+        self.rule = _chosen_rule(own_rule, rule, gain)
+        takers = {name: unit for name, unit in self.circuit.units.items() if unit.width}
+        sources = _sources(takers, columns)
+        table = read_columns(data, [name for names in sources.values() for name in names], time, encoding, empty_rows)
+        self.data = {
+            unit: _record(unit, takers[unit], [table[name] for name in names], decimal)
+            for unit, names in sources.items()
+        }
+        self.dt = dt
+        self.times = None if time is None else cells.times(table[time], decimal, date_format)
+
+
+def _chosen_rule(own: mp.Rule | None, name: str | None, gain: float | None) -> mp.Rule:
+    """The model file's rule keeps the settings that the options do not change."""
+    kind = type(own or mp.Flow()) if name is None else getattr(mp, name.capitalize())
+    rule = own if type(own) is kind and own is not None else kind()
+    if gain is None:
+        return rule
+    if not isinstance(rule, mp.Flow | mp.Euler):
+        raise InputError(f"{kind.__name__} has no gain. Leave out --gain, or give --rule flow.")
+    return mp.Flow(gain, rule.lookahead, rule.substeps) if isinstance(rule, mp.Flow) else mp.Euler(gain)
+
+
+def _sources(takers: Mapping[str, mp.Unit], columns: Sequence[str]) -> dict[str, list[str]]:
+    """The names of the columns that feed each unit."""
+    if not columns:
+        return {
+            name: [str(label) for label in unit.labels] if isinstance(unit, mp.Observation) and unit.labels else [name]
+            for name, unit in takers.items()
+            if unit.required
+        }
+    sensors = [name for name, unit in takers.items() if unit.sensory]
+    sources: dict[str, list[str]] = {}
+    for column in columns:
+        unit, equals, name = column.partition("=")
+        if not equals or unit not in takers:
+            if len(sensors) != 1:
+                raise InputError(f"Say which unit takes {column!r}, as --column UNIT=NAME. Units: {listing(takers)}.")
+            unit, name = sensors[0], column
+        sources.setdefault(unit, []).append(name)
+    return sources
+
+
+def _record(name: str, unit: mp.Unit, columns: Sequence[Column], decimal: str | None) -> Any:
+    if isinstance(unit, mp.Outcome) and len(columns) == 1:
+        return cells.labels(columns[0], unit.labels or range(unit.size))
+    if len(columns) != unit.width or isinstance(unit, mp.Outcome):
+        raise InputError(
+            f"Unit {name!r} has {1 if isinstance(unit, mp.Outcome) else unit.width} channel(s), but is given the "
+            f"column(s) {listing(column.name for column in columns)}. Give one --column for each channel, in order."
+        )
+    return np.column_stack([cells.numbers(column, decimal) for column in columns])

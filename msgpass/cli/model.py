@@ -1,0 +1,48 @@
+"""The user's model file."""
+
+from __future__ import annotations
+
+import sys
+import traceback
+import types
+from pathlib import Path
+from typing import NamedTuple
+
+from msgpass.circuit import Circuit
+from msgpass.errors import InputError, MsgpassError
+from msgpass.rules.base import Rule
+
+
+class Model(NamedTuple):
+    circuit: Circuit
+    rule: Rule | None
+
+
+def load_model(path: Path) -> Model:
+    """Run a Python file that defines `circuit`, and optionally `rule`. Its `__main__` block is left out."""
+    if path.suffix.lower() != ".py":
+        raise InputError(f"{path} is not a .py file. The model, a Python file that defines `circuit`, comes first.")
+    module = sys.modules["msgpass_model"] = types.ModuleType("msgpass_model")
+    module.__file__ = str(path)
+    sys.path.insert(0, str(path.resolve().parent))  # as for a script, so that it can import its neighbours
+    try:
+        exec(compile(path.read_bytes(), path, "exec", dont_inherit=True), vars(module))
+    except (Exception, SystemExit) as error:
+        raise InputError(_located(error, path)) from error
+    circuit, rule = getattr(module, "circuit", None), getattr(module, "rule", None)
+    if not isinstance(circuit, Circuit):
+        found = "defines no `circuit`" if circuit is None else f"makes `circuit` a {type(circuit).__name__}"
+        raise InputError(f"{path} {found}. It needs a line such as: circuit = graphs.hierarchy([level])")
+    if not isinstance(rule, Rule | None):
+        raise InputError(f"{path} makes `rule` {rule!r}. Leave it out, or write for example: rule = mp.Flow()")
+    return Model(circuit, rule)
+
+
+def _located(error: BaseException, path: Path) -> str:
+    """The error, after the last line of the model file that led to it."""
+    lines = [frame.lineno for frame in traceback.extract_tb(error.__traceback__) if frame.filename == str(path)]
+    reason = str(error)
+    if isinstance(error, SyntaxError) and error.filename == str(path):
+        lines, reason = [error.lineno], error.msg
+    place = f"{path}, line {lines[-1]}" if lines else str(path)
+    return f"{place}: {reason}" if isinstance(error, MsgpassError) else f"{place}: {type(error).__name__}: {reason}"

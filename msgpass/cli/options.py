@@ -1,0 +1,61 @@
+"""The arguments and options that subcommands share. `Job` takes their values."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import click
+
+INPUT = click.Path(exists=True, dir_okay=False, path_type=Path)
+OUTPUT = click.Path(dir_okay=False, path_type=Path)
+
+Decorator = Callable[[Any], Any]
+
+
+def examples(*commands: str) -> str:
+    """An epilog that click does not wrap."""
+    return "\b\nExamples:\n" + "\n".join(f"  {command}" for command in commands)
+
+
+def _together(*decorators: Decorator) -> Decorator:
+    return lambda function: functools.reduce(lambda inner, outer: outer(inner), reversed(decorators), function)
+
+
+model = click.argument("model", type=INPUT)
+
+data = _together(
+    click.argument("data", type=INPUT),
+    click.option(
+        "--column",
+        "columns",
+        multiple=True,
+        metavar="[UNIT=]NAME",
+        help="A column of DATA for the sensor, or for the named unit. Repeat it for more channels or units. "
+        "[default: the columns that are named after the units]",
+    ),
+    click.option("--time", metavar="NAME", help="The column of sample times: numbers or dates."),
+    click.option("--dt", type=float, help="The interval between samples, in the model's unit of time. [default: 1]"),
+    click.option("--decimal", type=click.Choice([".", ","]), help="The decimal mark, where DATA leaves it open."),
+    click.option("--date-format", metavar="FORMAT", help="Such as %d/%m/%Y, where DATA leaves it open."),
+    click.option(
+        "--empty-rows", type=click.Choice(["skip", "missing"]), help="What an empty row is, where DATA leaves it open."
+    ),
+    click.option("--encoding", metavar="NAME", help="Of DATA, such as cp1252. [default: Unicode]"),
+)
+
+rule = _together(
+    click.option(
+        "--rule",
+        type=click.Choice(["flow", "euler", "kalman"], case_sensitive=False),
+        help="How beliefs move. [default: the model file's `rule`, or else flow]",
+    ),
+    click.option("--gain", type=float, help="The rate at which flow and euler descend the free energy."),
+)
+
+beliefs = _together(
+    click.option("--out", type=OUTPUT, help="The CSV file to write. [default: standard output]"),
+    click.option("--plot", type=OUTPUT, help="Also plot the beliefs, as .png, .svg or .pdf."),
+)
