@@ -9,11 +9,11 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax.interpreters.partial_eval import dce_jaxpr
 
 from msgpass.engine.kernel import compile_function
 from msgpass.progress import Progress
 from msgpass.structure import Skeleton
-from msgpass.tracing.jaxprs import inputs_read
 
 _CHUNK_VALUES = 2**16  # so that a chunk stays in the processor's cache
 _CHUNK_ROWS = (16, 16384)
@@ -24,7 +24,7 @@ Body = Callable[[Any, Any, Any, dict[str, Any]], tuple[Any, Any, Sequence[Any]]]
 
 class Outcome(NamedTuple):
     record: Any  # the body's record, with the samples that were finished as its first axis
-    carry: list[Any]  # packed. Parts that the body never reads keep their first value
+    carry: list[Any]  # packed. Parts on which neither records nor faults depend keep their first value
     done: int
     faults: np.ndarray  # all 0, or the codes at sample `done`
     interrupted: bool
@@ -51,11 +51,9 @@ class Loop:
         body_program, (_, row, faults) = jax.make_jaxpr(flat_body, return_shape=True)(
             constants.slots, carry.slots, np.zeros((), int), np.zeros((1 + margin, self._width))
         )
-        # Most messages are sent before they are read, so the loop need not carry them.
-        is_read = inputs_read(body_program.jaxpr)[len(constants.slots) : -2]
+        needed, is_read = _without_dead_carry(body_program.jaxpr, len(constants.slots), len(carry.slots))
         self._record_width = row.size
         self._rows = int(np.clip(_CHUNK_VALUES // max(row.size, self._width, 1), *_CHUNK_ROWS))
-        run_body = jax.extend.core.jaxpr_as_fun(body_program)
 
         def chunk(packed_constants: Any, packed_carry: Any, data: Any, span: Any) -> tuple[Any, Any, Any]:
             fixed, first = constants.split(packed_constants), carry.split(packed_carry)
@@ -67,9 +65,11 @@ class Loop:
             def advance(loop: tuple[Any, ...]) -> tuple[Any, ...]:
                 i, live, records, _ = loop
                 rows = jax.lax.dynamic_slice_in_dim(data, i, 1 + margin, allow_negative_indices=False)
-                *after, row, faults = run_body(*fixed, *whole(live), span[0] + i, rows)
+                *after, row, faults = jax.core.eval_jaxpr(
+                    needed, body_program.consts, *fixed, *whole(live), span[0] + i, rows
+                )
                 records = jax.lax.dynamic_update_index_in_dim(records, row, i, 0, allow_negative_indices=False)
-                return i + 1, list(itertools.compress(after, is_read)), records, faults
+                return i + 1, after, records, faults
 
             i, live, records, codes = jax.lax.while_loop(
                 lambda loop: (loop[0] < span[1]) & (loop[3].max() == 0),
@@ -115,3 +115,16 @@ class Loop:
         return layout.unflatten(
             records[:, end - slot.size : end].reshape(len(records), *slot.shape) for slot, end in zip(slots, ends)
         )
+
+
+def _without_dead_carry(body: Any, constants: int, carried: int) -> tuple[Any, list[bool]]:
+    """The body that returns only the carry on which records and faults depend, and which parts those are.
+
+    Most messages are sent before they are read, and much else serves only fields that this loop does not record.
+    """
+    live = [False] * carried
+    while True:
+        read = dce_jaxpr(body, [*live, True, True])[1][constants : constants + carried]
+        if read == live:
+            return dce_jaxpr(body, [*live, True, True], instantiate=True)[0], live
+        live = read

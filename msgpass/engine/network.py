@@ -41,6 +41,7 @@ class RunState(NamedTuple):
     due: dict[str, Any]  # for each paced unit, whether it updates in this sample
     memory: Any  # the rule's own
     tick: Tick
+    learning: Any = None  # the rule's memory of the evidence about learned units
 
 
 class Routes:
@@ -94,7 +95,8 @@ class Network:
         state = state._replace(units={name: unit.start(context) for name, unit in self.units.items()})
         for role in ("source", "belief", "factor"):
             state = self.send(state, [name for name, unit in self.units.items() if unit.role == role])
-        return state._replace(memory=self.rule.start(self, state))
+        state = state._replace(memory=self.rule.start(self, state))
+        return self.rule.learner(self, state).start(state)
 
     def observe(self, state: RunState, tick: Tick, samples: Mapping[str, Sample]) -> RunState:
         def begin(state: RunState, names: Iterable[str]) -> RunState:
@@ -142,7 +144,10 @@ class Network:
         return state._replace(units=units)
 
     def move(self, state: RunState) -> RunState:
-        state = self.rule.move(self, state)
+        state = self.limit(self.rule.move(self, state))
+        return state if self.mode.settling else self.rule.learner(self, state).learn(state)
+
+    def limit(self, state: RunState) -> RunState:
         limited = {name: self.units[name].limit(state.units[name], self.context(state)) for name in self.movers}
         return state._replace(units=state.units | limited)
 

@@ -47,8 +47,7 @@ def launch(blueprint: Blueprint, rule: Rule, dt: float, *, careful: bool) -> Lau
     settings = skeleton.pack(setup, np)
     key = (skeleton, careful, *(part.tobytes() for part in settings))
     if key not in blueprint.launches:
-        rule.check(blueprint.wiring)
-        program = _program(blueprint.skeleton, skeleton, careful)
+        program = _program(blueprint.skeleton, Skeleton(setup._replace(rule=rule.suited_to(blueprint.wiring))), careful)
         constants, state, response = program.start(blueprint.values, settings)
         if len(blueprint.launches) >= _KEPT_LAUNCHES:
             blueprint.launches.clear()

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 import jax.numpy as jnp
 import numpy as np
 
+from msgpass.learning.learner import Learner
 from msgpass.structure import Structured
 
 if TYPE_CHECKING:
@@ -19,9 +20,22 @@ class Rule(Structured):
     first_fields: ClassVar[tuple[str, ...]] = ("mean",)  # recorded by every run; the rest is computed when read
     gain: Any = np.ones(())
     lookahead: int = 0
+    learning: str = "auto"  # or "local"; `suited_to` turns "auto" into a method of `Learner`
 
     def check(self, wiring: Wiring) -> None:
         """Refuse a circuit that this rule cannot run."""
+
+    def suited_to(self, wiring: Wiring) -> Rule:
+        """This rule, with whatever it leaves to the circuit decided."""
+        self.check(wiring)
+        if self.learning != "auto" or not any(unit.parameter_like for unit in wiring.units):
+            return self
+        suited = self.copy()
+        suited.learning = "local"
+        return suited
+
+    def learner(self, network: Network, state: RunState) -> Learner:
+        return Learner(network, state, self.learning)
 
     def start(self, network: Network, state: RunState) -> Any:
         """The rule's first memory. Store on `self` whatever can be computed once."""

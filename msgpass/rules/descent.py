@@ -11,6 +11,7 @@ import numpy as np
 from msgpass import checks
 from msgpass.rules.base import Rule
 from msgpass.rules.coordinates import Coordinates
+from msgpass.rules.residuals import whitened_errors
 
 if TYPE_CHECKING:
     from msgpass.engine.network import Network, RunState
@@ -52,13 +53,6 @@ class Descent(Rule):
         push = push / jnp.abs(push).max()
         rate = -(push @ change(push, jnp.zeros(senses.size))) / (push @ push)
         return jnp.where(rate > 0, rate, jnp.inf)  # no gain would help beliefs that the data do not reach
-
-
-def whitened_errors(network: Network, state: RunState) -> Any:
-    """One vector r with ½ rᵀr as the part of F that depends on the beliefs in `state`."""
-    state = network.send(state, [name for name, unit in network.units.items() if unit.role == "belief"])
-    errors = [unit.whitened_error(*network.view(state, name)) for name, unit in network.units.items()]
-    return jnp.concatenate([jnp.zeros(0), *(error.ravel() for error in errors if error is not None)])
 
 
 def _order_zero(coordinates: Coordinates) -> np.ndarray:

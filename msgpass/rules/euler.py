@@ -14,8 +14,10 @@ if TYPE_CHECKING:
 class Euler(Descent):
     """μ ← μ + dt · dμ/dt, from the very messages that stepping shows, so that each step can be checked by hand.
 
-    It diverges where gain · precision · dt exceeds 2.
+    It diverges where gain · precision · dt exceeds 2. Parameters and log precisions follow their damped flows.
     """
+
+    learning = "flow"
 
     def __init__(self, gain: float | None = None) -> None:
         super().__init__(gain)

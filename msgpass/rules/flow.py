@@ -9,6 +9,7 @@ import jax
 import jax.numpy as jnp
 
 from msgpass import checks
+from msgpass.errors import unknown_name
 from msgpass.generalized import MOST_ORDERS
 from msgpass.rules.coordinates import Coordinates
 from msgpass.rules.descent import Descent
@@ -24,10 +25,18 @@ class Flow(Descent):
     J comes from replaying the circuit's own messages, and the data move along their polynomial during the step.
     `substeps` linearises that many times per sample. `lookahead=n` centres the data's window on each sample, using
     up to n later ones; the belief at the first sample is then the starting guess.
+
+    Parameters and log precisions are learned with the states integrated out, where the circuit is small and whole
+    enough for that. Otherwise, or with `learning="local"`, they learn from their messages at the present beliefs.
     """
 
-    def __init__(self, gain: float | None = None, lookahead: int = 0, substeps: int = 1) -> None:
+    def __init__(
+        self, gain: float | None = None, lookahead: int = 0, substeps: int = 1, *, learning: str = "auto"
+    ) -> None:
         super().__init__(gain)
+        if learning not in ("auto", "local"):
+            raise unknown_name("way of learning", learning, ["auto", "local"])
+        self.learning = learning
         self.lookahead = checks.whole(lookahead, "lookahead", least=0, most=MOST_ORDERS)
         self.substeps = checks.whole(substeps, "substeps")
         self.propagator: Any = None
@@ -38,6 +47,8 @@ class Flow(Descent):
 
     def move(self, network: Network, state: RunState) -> RunState:
         field = _Field(network, state)
+        if not field.beliefs.size:
+            return state
         beliefs, data = field.beliefs.read(state.units), field.data.read(state.units)
 
         def linearised() -> Any:

@@ -24,12 +24,6 @@ def equations(jaxpr: Any) -> Iterator[Any]:
             yield from equations(inner)
 
 
-def inputs_read(jaxpr: Any) -> list[bool]:
-    read = {id(variable) for equation in jaxpr.eqns for variable in equation.invars}
-    read |= {id(variable) for variable in jaxpr.outvars}
-    return [id(variable) in read for variable in jaxpr.invars]
-
-
 def degree(jaxpr: Any, input_degrees: Sequence[int]) -> int:
     """CONSTANT, AFFINE, or NONLINEAR wherever the program is not plainly one of the others."""
     degrees = {id(variable): given for variable, given in zip(jaxpr.invars, input_degrees)}

@@ -1,0 +1,1 @@
+"""Online learning of parameters and log precisions, with no rate to tune."""

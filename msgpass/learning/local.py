@@ -1,0 +1,92 @@
+"""Evidence read off the circuit's own messages, at the beliefs that it holds. This works for any circuit."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+import jax
+import jax.numpy as jnp
+
+from msgpass.learning.evidence import Evidence, Learned, is_prior
+from msgpass.rules.coordinates import Coordinates
+from msgpass.rules.residuals import whitened_errors
+
+if TYPE_CHECKING:
+    from msgpass.engine.network import RunState
+
+_MOST_EXACT_PRODUCTS = 20_000  # errors times parameters, past which the curvature comes from one random probe
+_MOST_DENSE_STATES = 400
+
+
+def local_evidence(learned: Learned, state: RunState, *, with_score: bool = True) -> Evidence:
+    network = learned.network
+    means = learned.read(state.units)
+    priors = {edge.source for edge in network.edges if is_prior(edge) and edge.target in learned.names}
+    priors -= {edge.source for edge in network.edges if not is_prior(edge) and edge.target in learned.names}
+
+    def errors(at: Any) -> Any:  # log precisions are held: their curvature comes with their messages
+        return whitened_errors(network, learned.write(state, jnp.where(learned.is_precision, means, at)), priors)
+
+    residual, change = jax.linearize(errors, means)
+    if residual.size * means.size <= _MOST_EXACT_PRODUCTS:
+        information = (jax.vmap(change)(jnp.eye(means.size)) ** 2).sum(axis=1)
+    else:  # exact for a weight matrix, each of whose entries feeds one error
+        signs = jax.random.rademacher(jax.random.key(state.tick.sample), residual.shape, float)
+        information = jax.linear_transpose(change, means)(signs)[0] ** 2
+    state = network.replay(state)
+    from_counts = learned.each(lambda name: _noted_information(learned, state, name))
+    information = jnp.where(learned.is_precision, from_counts, information)
+    if not with_score:
+        return Evidence(jnp.zeros_like(means), information)
+    score = learned.each(lambda name: learned.summed(state, name, from_prior=False))
+    if learned.is_precision.any():
+        heard = learned.is_precision & (from_counts > 0)
+        score -= jnp.where(heard, _expected_error(learned, state), 0.0)
+    return Evidence(
+        score,
+        information,
+        lambda step: jnp.sum(change(step) ** 2) + jnp.sum(learned.is_precision * from_counts * step**2),
+    )
+
+
+def _noted_information(learned: Learned, state: RunState, name: str) -> Any:
+    notes = learned.network.view(state, name)[1].notes("input", "information")
+    return sum((edge.weight * information for edge, information in notes), jnp.zeros(()))
+
+
+def _expected_error(learned: Learned, state: RunState) -> Any:
+    """½ tr(Σ ε_μᵀ ∂Π~/∂ζ ε_μ): the error that the states absorb. Without it, precision is overestimated."""
+    network, beliefs = learned.network, Coordinates.inferred(learned.network, state)
+    if not beliefs.size:
+        return 0.0
+    at, means = beliefs.read(state.units), learned.read(state.units)
+
+    def errors(values: Any, states: Any) -> Any:
+        return whitened_errors(network, beliefs.write(learned.write(state, values), states))
+
+    if beliefs.size <= _MOST_DENSE_STATES:
+        directions = jnp.linalg.cholesky(_covariance(jax.jacfwd(errors, 1)(means, at))).T
+    else:
+        directions = _random_direction(lambda states: errors(means, states), at, state.tick.sample)[None]
+
+    def expected(values: Any) -> Any:  # the directions' outer products sum, or average, to Σ
+        change = jax.linearize(lambda states: errors(values, states), at)[1]
+        return jnp.sum(jax.vmap(change)(directions) ** 2) / 2
+
+    return jax.grad(expected)(means)
+
+
+def _covariance(slopes: Any) -> Any:
+    curvature = slopes.T @ slopes
+    diagonal = jnp.diag(curvature)
+    scale = jnp.where(diagonal > 0, diagonal, 1.0) ** -0.5
+    inverse = jnp.linalg.inv(scale * curvature * scale[:, None] + 1e-10 * jnp.eye(len(scale)))
+    return scale * (inverse + inverse.T) / 2 * scale[:, None]
+
+
+def _random_direction(errors: Any, at: Any, sample: Any) -> Any:
+    """A draw of covariance Σ, by least squares on random errors."""
+    residual, change = jax.linearize(errors, at)
+    transpose = jax.linear_transpose(change, at)
+    signs = jax.random.rademacher(jax.random.key(sample), residual.shape, float)
+    return jax.scipy.sparse.linalg.cg(lambda v: transpose(change(v))[0], transpose(signs)[0], tol=1e-4, maxiter=200)[0]
