@@ -29,6 +29,7 @@ class Noise(Structured):
 
     def set_smoothness(self, value: Any) -> None:
         self.smoothness = None if value is None else checks.number(value, "smoothness", zero_allowed=True)
+        self.white = bool(self.smoothness == 0)  # structure, since the ideal observer needs states for smooth noise
 
     def set_log_precision(self, value: Any) -> None:
         given = checks.floats(value, "log_precision")
