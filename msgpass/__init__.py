@@ -41,3 +41,5 @@ from msgpass.units.world import World
 from msgpass.categorical import *  # noqa: F403
 from msgpass.observer import *  # noqa: F403
 from msgpass.storage import *  # noqa: F403
+
+__version__ = "0.1.0"

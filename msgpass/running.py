@@ -88,6 +88,7 @@ def run_records(blueprint: Blueprint, records: Records, rule: Rule | None, recor
         times=records.times[: outcome.done],
         intervals=records.intervals[: outcome.done],
         method=repr(rule),
+        dates=records.clock.dates,
         later={group: functools.partial(fetch, group) for group in ("details", "std")},
     )
     if outcome.interrupted or outcome.faults.any():
