@@ -3,29 +3,61 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import networkx as nx
 
 from msgpass.errors import InputError, about, unknown_name
-from msgpass.unit import Unit
+from msgpass.ports import Edge
+from msgpass.unit import Fields, Unit
 
 PASSES = ("forward", "backward")
-VERBS = ("send", "update", "move")
+VERBS = ("send", "update", "move", "repeat")
 
 
 class Step(NamedTuple):
-    """Units that `send` (from every output, or only from `ports`), `update`, or `move` together under the rule."""
+    """Units that `send`, `update`, `move` together under the rule, or `repeat` updating and sending until at rest.
+
+    A send uses every edge, or only those that leave `ports` and those that go `to` some units.
+    """
 
     pass_name: str
     verb: str
     units: tuple[str, ...]
     ports: tuple[str, ...] | None = None
+    to: tuple[str, ...] | None = None
 
     def __str__(self) -> str:
         ports = f" ({', '.join(self.ports)})" if self.ports else ""
-        return f"{self.pass_name:8} {self.verb:6} {', '.join(self.units)}{ports}"
+        targets = f" to {', '.join(self.to)}" if self.to else ""
+        return f"{self.pass_name:8} {self.verb:6} {', '.join(self.units)}{ports}{targets}"
+
+
+class Plan(NamedTuple):
+    """How some units work together."""
+
+    units: Mapping[str, Unit] = {}  # their running forms, each told its place in the graph
+    steps: Sequence[Step] = ()  # in each pass, these follow the steps of all other units
+    notes: Callable[[Mapping[str, Fields]], dict[str, Any]] = lambda record: {}  # for the trace that holds `record`
+
+
+class Planner(Unit):
+    """A unit whose messages depend on the shape of the whole graph, so that its class lays out their order."""
+
+    @staticmethod
+    def plan(units: Mapping[str, Unit], edges: Sequence[Edge]) -> Plan:
+        raise NotImplementedError
+
+
+def plan_of(units: Mapping[str, Unit], edges: Sequence[Edge]) -> Plan:
+    planners = dict.fromkeys(unit.plan for unit in units.values() if isinstance(unit, Planner))
+    plans = [plan(units, edges) for plan in planners]
+    return Plan(
+        {name: unit for plan in plans for name, unit in plan.units.items()},
+        [step for plan in plans for step in plan.steps],
+        lambda record: {key: note for plan in plans for key, note in plan.notes(record).items()},
+    )
 
 
 def depths(graph: nx.MultiDiGraph) -> dict[str, int]:
@@ -40,11 +72,12 @@ def derive(graph: nx.MultiDiGraph) -> list[Step]:
     """Errors rise from the data; then beliefs update, move together, and send predictions down."""
     units: dict[str, Unit] = dict(graph.nodes(data="unit"))
     depth = depths(graph)
+    plan = plan_of(units, [edge for _, _, edge in graph.edges(data="edge")])
 
     def layers(role: str) -> list[tuple[str, ...]]:
         found = defaultdict(list)
         for name, unit in units.items():
-            if unit.role == role:
+            if unit.role == role and name not in plan.units:
                 found[depth[name]].append(name)
         return [tuple(found[key]) for key in sorted(found)]
 
@@ -64,7 +97,8 @@ def derive(graph: nx.MultiDiGraph) -> list[Step]:
     if moving := tuple(name for name, unit in units.items() if unit.moving and unit.role != "source"):
         steps.append(Step("backward", "move", moving))
     steps += [Step("backward", "send", layer) for layer in reversed(layers("belief"))]
-    return steps + [step for layer in reversed(layers("factor")) for step in sends("backward", layer)]
+    steps += [step for layer in reversed(layers("factor")) for step in sends("backward", layer)]
+    return sorted([*steps, *plan.steps], key=lambda step: PASSES.index(step.pass_name))
 
 
 def checked(steps: Iterable[Any], units: Mapping[str, Unit]) -> list[Step]:
@@ -82,20 +116,22 @@ def checked(steps: Iterable[Any], units: Mapping[str, Unit]) -> list[Step]:
 
 
 def _checked_step(entry: Any, units: Mapping[str, Unit]) -> Step:
-    if not isinstance(entry, tuple | list) or len(entry) not in (3, 4):
+    if not isinstance(entry, tuple | list) or len(entry) not in (3, 4, 5):
         raise InputError(f"Expected (pass, verb, units), not {entry!r}.")
-    pass_name, verb, names, ports = Step(*entry)
+    pass_name, verb, names, ports, to = Step(*entry)
     names = (names,) if isinstance(names, str) else tuple(names)
     if pass_name not in PASSES:
         raise unknown_name("pass", pass_name, PASSES)
     if verb not in VERBS:
         raise unknown_name("verb", verb, VERBS)
-    for name in names:
+    to = (to,) if isinstance(to, str) else to
+    for name in (*names, *(to or ())):
         if name not in units:
             raise unknown_name("unit", name, units)
+    for name in names:
         if verb == "move" and (not units[name].moving or units[name].role == "source"):
             raise InputError(f"Unit {name!r} has no continuous belief to move.")
         for port in ports or ():
             if port not in units[name].outputs:
                 raise unknown_name(f"output of {name!r} named", port, units[name].outputs)
-    return Step(pass_name, verb, names, None if ports is None else tuple(ports))
+    return Step(pass_name, verb, names, None if ports is None else tuple(ports), None if to is None else tuple(to))
