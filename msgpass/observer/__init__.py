@@ -1,3 +1,5 @@
 """The ideal observer: exact Gaussian inference on the same circuits."""
 
-__all__: list[str] = []
+from msgpass.observer.kalman import Kalman
+
+__all__ = ["Kalman"]

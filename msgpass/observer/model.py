@@ -1,0 +1,280 @@
+"""A circuit's own predictions and precisions, as a state-space model."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from msgpass.engine.network import Network, RunState
+from msgpass.observer import colour
+from msgpass.observer.layout import Layout
+from msgpass.units.error import ARGUMENT, MODULATOR
+from msgpass.units.noise import Precision
+
+Values = dict[str, Any]
+
+
+class Given(NamedTuple):
+    """All that the model reads and does not infer."""
+
+    known: Any  # the values of the known units, end to end
+    slope: Any  # their rates of change over the interval that ends now
+    seen: Any  # 1 where they have data
+    slow: dict[int, Any]  # the message on each edge from a parameter
+    vague: Values  # for each state unit, a standard deviation that stands for no knowledge
+
+    def earlier(self, time: Any) -> Given:
+        return self._replace(known=self.known - time * self.slope)
+
+
+class Model:
+    """dz/dt = rates(z) + diffusion · white noise, and residuals(z) = white noise at each sample.
+
+    z holds the carried states, then the standardised noise of each error: a chain of links if it is smooth, and for
+    a cause's white noise one value that is fresh at each sample. Causes are functions of z.
+    """
+
+    def __init__(self, network: Network) -> None:
+        self.network, self.dt = network, network.dt
+        self.layout = layout = Layout(network.units, network.edges)
+        self.errors = {name: layout.errors[name] for name in layout.noises}
+        self.measured = layout.constraints + layout.senses
+        self.links = {
+            name: int(name in layout.causes.values())
+            if unit.noise.white
+            else colour.links(unit.noise.smoothness is None)
+            for name, unit in self.errors.items()
+        }
+        sizes = {name: layout.states[name].initial.size for name in layout.carried}
+        self.carried = sum(sizes.values())
+        sizes |= {name: count * self.errors[name].size for name, count in self.links.items() if count}
+        self.places, self.size = _end_to_end(sizes), sum(sizes.values())
+        self.known_places = _end_to_end({name: _size(network, name) for name in layout.known})
+        self.rows = _end_to_end({name: self.errors[name].size for name in self.measured})
+        self.fresh = np.zeros(self.size, bool)
+        for name, count in self.links.items():
+            if count == 1:
+                self.fresh[self.places[name]] = True
+        self.is_data = np.array(
+            [name in layout.senses for name in self.measured for _ in range(self.errors[name].size)], bool
+        )
+        drivers = [*layout.motions.values(), *layout.causes.values()]
+        varying = layout.states.keys() | set(layout.known)
+        self.modulated = any(layout.sources(name, MODULATOR) & layout.states.keys() for name in self.errors)
+        self.senses_are_affine = self._affine([*self.measured, *layout.causes.values()], layout.states.keys())
+        self.is_linear = self.senses_are_affine and self._affine(drivers, layout.states.keys()) and not self.modulated
+        # The same matrices then serve for every interval of one length.
+        self.motion_is_invariant = self._affine(drivers, varying) and not any(
+            layout.sources(name, MODULATOR) & varying for name in drivers
+        )
+        self.is_invariant = (
+            self.motion_is_invariant
+            and self._affine(self.measured, varying)
+            and not any(layout.sources(name, MODULATOR) & varying for name in self.measured)
+        )
+        self.has_parameters = any(layout.sources(name) & layout.parameters.keys() for name in self.errors)
+
+    def given(self, state: RunState, vague: Values) -> Given:
+        """The sample in the observation and input units, and the parameters on their edges."""
+        fields = [state.units[name] for name in self.layout.known]
+        means = [unit["mean"] for unit in fields]
+        slow = {
+            index: state.messages[index]["value"].ravel()
+            for index, edge in enumerate(self.layout.edges)
+            if edge.source in self.layout.parameters and edge.target in self.layout.errors
+        }
+        return Given(
+            joined(mean[0] for mean in means),
+            joined(mean[1] if len(mean) > 1 else jnp.zeros_like(mean[0]) for mean in means),
+            joined(unit.get("seen", jnp.ones_like(unit["mean"][0])) for unit in fields),
+            slow,
+            vague,
+        )
+
+    def guess(self) -> Any:
+        starts = joined(self.layout.states[name].initial for name in self.layout.carried)
+        return jnp.concatenate([starts, jnp.zeros(self.size - self.carried)])
+
+    def split(self, z: Any) -> tuple[Values, Values]:
+        """The carried states, and the standardised noise of each error that has a place in z."""
+        parts = {name: z[place] for name, place in self.places.items()}
+        noises = {name: parts[name][: self.errors[name].size] for name, count in self.links.items() if count}
+        return {name: parts[name] for name in self.layout.carried}, noises
+
+    # The circuit's equations, for any noise. `spreads` turn standardised noise into each error's own.
+
+    def spreads(self, carried: Values, noises: Values, given: Given) -> Values:
+        """For each error, a matrix S with SSᵀ as its covariance. It is taken as known, even where states set it."""
+        values, spreads = dict(carried), {}
+        for state, name in self.layout.causes.items():
+            spreads[name] = self._spread(name, values, given, given.vague[state])
+            values[state] = self._generate(name, values, noises, spreads, given)
+        for state, name in self.layout.motions.items():
+            per_sample = jnp.sqrt(self.dt) if self.errors[name].noise.white else self.dt
+            spreads[name] = self._spread(name, values, given, given.vague[state] / per_sample)
+        return spreads | {name: self._spread(name, values, given, 0.0) for name in self.measured}
+
+    def values(self, carried: Values, noises: Values, spreads: Values, given: Given) -> Values:
+        """Every state unit's value."""
+        values = dict(carried)
+        for state, name in self.layout.causes.items():
+            values[state] = self._generate(name, values, noises, spreads, given)
+        return values
+
+    def motion(self, values: Values, noises: Values, spreads: Values, given: Given) -> Any:
+        """The rates of the carried states, end to end."""
+        motions = self.layout.motions
+        return joined(
+            self._generate(motions[state], values, noises, spreads, given)
+            if state in motions
+            else jnp.zeros_like(values[state])
+            for state in self.layout.carried
+        )
+
+    def prediction(self, name: str, values: Values, given: Given) -> Any:
+        prediction = self.layout.errors[name].prediction
+        return prediction.value({key: self.read(name, ARGUMENT + key, values, given) for key in prediction.shapes})
+
+    def error(self, name: str, values: Values, given: Given) -> Any:
+        return self.read(name, self.layout.errors[name].compared_port, values, given) - self.prediction(
+            name, values, given
+        )
+
+    def precision(self, name: str, values: Values, given: Given) -> Precision:
+        unit = self.layout.errors[name]
+        if unit.modulation is None:
+            return unit.noise.whole
+        shift = unit.modulation.value(
+            {key: self.read(name, MODULATOR + key, values, given) for key in unit.modulation.shapes}
+        )
+        return Precision(unit.noise, shift, None)
+
+    def read(self, name: str, port: str, values: Values, given: Given) -> Any:
+        """The sum of what the edges bring to one port of an error unit."""
+        total = jnp.zeros(self.layout.errors[name].inputs[port].shape[-1])
+        for index in self.layout.into(name, port):
+            edge = self.layout.edges[index]
+            if edge.source in self.known_places:
+                value = (given.slope if edge.source_port == "motion" else given.known)[self.known_places[edge.source]]
+            else:
+                value = given.slow[index] if index in given.slow else values[edge.source]
+            total += edge.weight @ value if edge.weight.ndim else edge.weight * value
+        return total
+
+    def compared_weight(self, name: str) -> Any:
+        return self.layout.edges[self.layout.into(name, self.errors[name].compared_port)[0]].weight
+
+    # The same, as functions of z
+
+    def spreads_at(self, z: Any, given: Given) -> Values:
+        return self.spreads(*self.split(z), given)
+
+    def values_at(self, z: Any, spreads: Values, given: Given) -> Values:
+        return self.values(*self.split(z), spreads, given)
+
+    def rates(self, z: Any, spreads: Values, given: Given) -> Any:
+        carried, noises = self.split(z)
+        rates = [self.motion(self.values(carried, noises, spreads, given), noises, spreads, given)]
+        for name, count in self.links.items():
+            if count > 1:
+                links = z[self.places[name]].reshape(count, -1)
+                rates.append(colour.chain(count)[0] @ links / self.errors[name].noise.width)
+            elif count:
+                rates.append(jnp.zeros(self.errors[name].size))
+        return joined(rates)
+
+    def diffusion(self, spreads: Values, given: Given) -> Any:
+        """One column for each source of white noise."""
+        blocks: list[Any] = []
+        for state in self.layout.carried:
+            name = self.layout.motions.get(state)
+            if name is None:  # nothing predicts it, so each sample forgets it
+                blocks.append(jnp.diag(given.vague[state]) / jnp.sqrt(self.dt))
+            else:
+                blocks.append(spreads[name][:, : 0 if self.links[name] else None] / self.compared_weight(name))
+        for name, count in self.links.items():
+            unit = self.errors[name]
+            if count > 1:
+                blocks.append(np.kron(colour.chain(count)[1][:, None], np.eye(unit.size)) / jnp.sqrt(unit.noise.width))
+            elif count:
+                blocks.append(jnp.zeros((unit.size, 0)))
+        return block_diagonal(blocks)
+
+    def residuals(self, z: Any, spreads: Values, given: Given) -> Any:
+        carried, noises = self.split(z)
+        values = self.values(carried, noises, spreads, given)
+        return joined(
+            self.error(name, values, given) - (spreads[name] @ noises[name] if name in noises else 0.0)
+            for name in self.measured
+        )
+
+    def residual_spread(self, spreads: Values) -> Any:
+        blocks = []
+        for name in self.measured:
+            if self.links[name]:
+                blocks.append(spreads[name] * np.sqrt(colour.WHITE_SHARE))
+            else:  # white noise on a motion is stated per unit time
+                blocks.append(spreads[name] / (jnp.sqrt(self.dt) if self.errors[name].compared_port == "motion" else 1))
+        return block_diagonal(blocks)
+
+    def counted(self, given: Given) -> Any:
+        """True for each residual that has data and a precision."""
+        flags = []
+        for name in self.measured:
+            unit = self.errors[name]
+            flag = unit.noise.whole.present
+            for edge in (self.layout.edges[index] for index in self.layout.into(name, unit.compared_port)):
+                if edge.source in self.known_places:
+                    missing = 1 - given.seen[self.known_places[edge.source]]
+                    flag &= ((edge.weight != 0) @ missing if edge.weight.ndim else missing) == 0
+            flags.append(flag)
+        return joined(flags) > 0
+
+    def _generate(self, name: str, values: Values, noises: Values, spreads: Values, given: Given) -> Any:
+        noise = spreads[name] @ noises[name] if name in noises else 0.0
+        return (self.prediction(name, values, given) + noise) / self.compared_weight(name)
+
+    def _spread(self, name: str, values: Values, given: Given, vague: Any) -> Any:
+        precision = self.precision(name, values, given)
+        std = jnp.where(precision.present, 1 / jnp.where(precision.present, precision.scale, 1.0), vague)
+        if precision.factor is None:
+            return jnp.diag(std)
+        return std[:, None] * (precision.correlation @ precision.factor.T)
+
+    def _affine(self, names: list[str], units: Any) -> bool:
+        def reads(name: str, argument: str) -> bool:
+            return bool({self.layout.edges[i].source for i in self.layout.into(name, ARGUMENT + argument)} & set(units))
+
+        predictions = {name: self.errors[name].prediction for name in names}
+        return all(
+            prediction.function.is_affine_in([key for key in prediction.shapes if reads(name, key)])
+            for name, prediction in predictions.items()
+        )
+
+
+def joined(parts: Any) -> Any:
+    return jnp.concatenate([jnp.zeros(0), *(jnp.ravel(part) for part in parts)])
+
+
+def block_diagonal(blocks: list[Any]) -> Any:
+    ends = [0, *itertools.accumulate(block.shape[1] for block in blocks)]
+    rows = [jnp.pad(block, ((0, 0), (ends[i], ends[-1] - ends[i + 1]))) for i, block in enumerate(blocks)]
+    return jnp.concatenate([jnp.zeros((0, ends[-1])), *rows])
+
+
+def value_and_slopes(function: Any, point: Any) -> tuple[Any, Any]:
+    slopes, value = jax.jacfwd(lambda at: (function(at),) * 2, has_aux=True)(point)
+    return value, slopes
+
+
+def _end_to_end(sizes: Mapping[str, int]) -> dict[str, slice]:
+    return {name: slice(end - sizes[name], end) for name, end in zip(sizes, itertools.accumulate(sizes.values()))}
+
+
+def _size(network: Network, name: str) -> int:
+    return network.units[name].outputs["mean"].shape[-1]

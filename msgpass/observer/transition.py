@@ -1,0 +1,116 @@
+"""Carrying the model over one interval: exactly if it is linear, and otherwise in steps under error control."""
+
+from __future__ import annotations
+
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from msgpass.observer.factors import factorise
+from msgpass.observer.model import Given, Model, value_and_slopes
+
+_SERIES_RADIUS = 0.25
+_EXACT_DEGREE, _STEP_DEGREE = 11, 5  # right to rounding, and to 1e-6
+_MOST_SQUARINGS = 200
+# A step's error may be this share of the noise that the interval adds, plus this share of the distance moved.
+_OF_NOISE, _OF_DISTANCE = 1e-2, 1e-4
+_MOST_STEPS = 5000
+
+
+class Transition(NamedTuple):
+    """z' = end + slopes · (z - point) + loadings · e, with e ~ N(0, diag(variances))."""
+
+    end: Any
+    slopes: Any
+    loadings: Any
+    variances: Any
+
+
+def transition(model: Model, point: Any, given: Given, interval: Any) -> Transition:
+    """The interval that ends at the sample in `given`, linearised about the path from `point`."""
+    spreads = model.spreads_at(point, given)
+    diffusion = model.diffusion(spreads, given)
+
+    def rates(at: Any) -> Any:  # of z and of the time, which is counted from the interval's start
+        return jnp.append(model.rates(at[:-1], spreads, given.earlier(interval - at[-1])), 1.0)
+
+    start, diffusion = jnp.append(point, 0.0), jnp.pad(diffusion, ((0, 1), (0, 0)))
+    if model.motion_is_invariant:
+        rate, slopes = value_and_slopes(rates, start)
+        change, slopes, covariance = linear_flow(rate, slopes, diffusion, interval, _EXACT_DEGREE)
+        end = start + change
+    else:
+        end, slopes, covariance = _integrate(rates, start, diffusion, interval, model.carried)
+    return Transition(end[:-1], slopes[:-1, :-1], *factorise(covariance[:-1, :-1]))
+
+
+def radius(slopes: Any) -> Any:
+    """A bound on the fastest rate. The eighth root all but removes the units of the components."""
+    magnitudes, reach = jnp.abs(jax.lax.stop_gradient(slopes)), jnp.ones(len(slopes))
+    for _ in range(8):
+        reach = magnitudes @ reach
+    return jnp.sqrt(jnp.sqrt(jnp.sqrt(reach.max(initial=0.0))))
+
+
+def linear_flow(rate: Any, slopes: Any, diffusion: Any, step: Any, degree: int) -> tuple[Any, Any, Any]:
+    """For du/dt = rate + slopes · u + diffusion · white noise from u = 0: the mean, e^(slopes · step), the covariance.
+
+    A series covers a short time, which is then doubled. That is stable however stiff the flow.
+    """
+    size = len(rate)
+    needed = jnp.log2(radius(slopes * step) / _SERIES_RADIUS)
+    squarings = jnp.clip(jnp.nan_to_num(jnp.ceil(needed)), 0, _MOST_SQUARINGS)
+    short = step * jnp.exp2(-squarings)
+    scaled = slopes * short
+    terms = [jnp.concatenate([np.eye(size), rate[:, None], diffusion], axis=1)]  # (slopes · t)^k / k! times each
+    for k in range(1, degree + 1):
+        terms.append(scaled @ terms[-1] / k)
+    growth = sum(term[:, :size] for term in terms[1:])  # without the identity, slow modes keep their digits
+    change = short * sum(term[:, size] / (k + 1) for k, term in enumerate(terms))
+    driven, order = jnp.stack([term[:, size + 1 :] for term in terms], axis=-1), np.arange(degree + 1)
+    covariance = short * (driven @ (1 / (1 + order + order[:, None]))).reshape(size, -1) @ driven.reshape(size, -1).T
+
+    def double(_: Any, half: tuple[Any, Any, Any]) -> tuple[Any, Any, Any]:
+        change, growth, covariance = half
+        whole = growth + np.eye(size)
+        return change + whole @ change, 2 * growth + growth @ growth, covariance + whole @ covariance @ whole.T
+
+    change, growth, covariance = jax.lax.fori_loop(0, squarings.astype(int), double, (change, growth, covariance))
+    return change, growth + np.eye(size), covariance
+
+
+def _integrate(rates: Any, start: Any, diffusion: Any, interval: Any, carried: int) -> tuple[Any, Any, Any]:
+    """Each step follows the linearised flow exactly, and adds what that leaves out by Simpson's rule."""
+
+    def attempt(loop: tuple[Any, ...]) -> tuple[Any, ...]:
+        done, share, count, at, slopes, covariance = loop
+        share = jnp.minimum(share, 1 - done)
+        step = share * interval
+        rate, local = value_and_slopes(rates, at)
+        first, half, noise = linear_flow(rate, local, diffusion, step / 2, _STEP_DEGREE)
+        whole, both, noise = half @ half, first + half @ first, noise + half @ noise @ half.T
+        (middle, middle_slopes), (last, last_slopes) = (value_and_slopes(rates, at + move) for move in (first, both))
+        middle, last = 4 * half @ (middle - rate - local @ first), last - rate - local @ both
+        bends = (middle_slopes - local)[:carried], (last_slopes - local)[:carried]  # only states have nonlinear rates
+        bend = 4 * half[:carried, :carried] @ bends[0] @ half + bends[1] @ whole
+        whole += step / 6 * jnp.pad(bend, ((0, len(at) - carried), (0, 0)))
+        moved = (at + both + step / 6 * (middle + last), whole @ slopes, whole @ covariance @ whole.T + noise)
+
+        distance = jnp.abs(first) + jnp.abs(both - first)
+        allowed = _OF_NOISE * jnp.sqrt(jnp.abs(jnp.diag(noise)) * share) + _OF_DISTANCE * distance + 1e-13 * jnp.abs(at)
+        error = (jnp.abs(step / 6 * (middle - last)) / (allowed + 1e-300))[:carried].max(initial=0.0)
+        error = jax.lax.stop_gradient(jnp.where(jnp.isfinite(moved[0].sum() + error), error, jnp.inf))
+        kept = [jnp.where(error <= 1, new, old) for new, old in zip(moved, (at, slopes, covariance))]
+        # Halving and doubling alone, so that a small change of a parameter seldom changes the steps.
+        factor = jnp.where(error > 30, 0.25, jnp.where(error > 1, 0.5, jnp.where(error < 0.06, 2.0, 1.0)))
+        return done + jnp.where(error <= 1, share, 0.0), share * factor, count + 1, *kept
+
+    size = len(start)
+    done, _, _, end, slopes, covariance = jax.lax.while_loop(
+        lambda loop: (loop[0] < 1) & (loop[1] > 1e-12) & (loop[2] < _MOST_STEPS),
+        attempt,
+        (0.0, 1.0, 0, start, jnp.eye(size), jnp.zeros((size, size))),
+    )
+    return jnp.where(done < 1, jnp.nan, end), slopes, covariance
