@@ -61,6 +61,10 @@ class Circuit:
         """What happens in one sample. Edit the list and hand it to `with_schedule`."""
         return schedule.derive(self._graph) if self._schedule is None else list(self._schedule)
 
+    @property
+    def has_own_schedule(self) -> bool:
+        return self._schedule is not None
+
     def __getitem__(self, name: str) -> Unit:
         if name not in self:
             raise unknown_name("unit", name, self._graph)
@@ -179,6 +183,9 @@ class Circuit:
                     self._graph.nodes[names[name]]["pace"] = pace
             for edge in edges:
                 source, target = names[edge.source], names[edge.target]
+                if edge.source not in ports and edge.target not in ports:  # checked when the part was built
+                    self._graph.add_edge(source, target, edge=Edge(source, target, *edge[2:]))
+                    continue
                 if edge.target in ports and (edge.source == edge.target or edge.target_port not in self[target].inputs):
                     continue
                 if edge.source in ports and FEEDBACK_PORT not in part[edge.source].inputs:

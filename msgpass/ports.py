@@ -75,22 +75,22 @@ class Inbox:
     def __init__(
         self, ports: Mapping[str, Port], arrivals: Sequence[tuple[Edge, Mapping[str, Any]]], context: Context
     ) -> None:
-        self._ports, self._arrivals, self._context = ports, arrivals, context
+        self._ports, self.arrivals, self._context = ports, arrivals, context
 
     def __getitem__(self, port: str) -> Any:
         return self._ports[port].fold([edge.sign for edge in self.edges(port)], self.each(port), self._context)
 
     def edges(self, port: str) -> list[Edge]:
-        return [edge for edge, _ in self._arrivals if edge.target_port == port]
+        return [edge for edge, _ in self.arrivals if edge.target_port == port]
 
     def each(self, port: str) -> list[Any]:
         """The messages at a port, weighted but not signed."""
         return [
             self._ports[port].receive(message["value"], edge.weight, self._context)
-            for edge, message in self._arrivals
+            for edge, message in self.arrivals
             if edge.target_port == port
         ]
 
     def notes(self, port: str, name: str) -> list[tuple[Edge, Any]]:
         """The notes of one name that came with the messages at a port, each with its edge."""
-        return [(edge, sent[name]) for edge, sent in self._arrivals if edge.target_port == port and name in sent]
+        return [(edge, sent[name]) for edge, sent in self.arrivals if edge.target_port == port and name in sent]

@@ -12,7 +12,8 @@ from msgpass.batch import Batch, Traces, each_record
 from msgpass.circuit import Circuit
 from msgpass.engine.blueprint import Blueprint
 from msgpass.engine.loop import Outcome
-from msgpass.engine.program import CLOCK, Selection, launch
+from msgpass.engine.program import launch
+from msgpass.engine.recording import CLOCK, Selection
 from msgpass.errors import Interrupted, unknown_name
 from msgpass.records import Records
 from msgpass.rules import frozen

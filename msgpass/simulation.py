@@ -29,7 +29,8 @@ def couple(circuit: Circuit, world: World) -> Circuit:
         coupled.add(WORLD, world)
         for sensor in coupled[WORLD].outputs:
             coupled = coupled.with_values(sensor, simulated=True)
-        coupled = coupled.with_schedule([Step("forward", "send", (WORLD,)), *circuit.schedule])
+        if circuit.has_own_schedule:
+            coupled = coupled.with_schedule([Step("forward", "send", (WORLD,)), *circuit.schedule])
         circuit.cache[key] = coupled, world  # holding the world keeps its id from being used again
     return circuit.cache[key][0]
 

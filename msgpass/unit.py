@@ -82,6 +82,9 @@ class Unit(Structured):
     # The unit may take a shortcut unless `mode.careful`. Any fault then repeats the run carefully.
     has_shortcut: ClassVar[bool] = False
 
+    # Large circuits run alike units of this class as one array operation. Edges into its port "input" are then
+    # summed before it sees them, and it may keep no unit names outside a `Request` or `Names`.
+    runs_in_populations: ClassVar[bool] = False
     always_recorded: ClassVar[bool] = False  # every run stores its mean, as it does a belief's
 
     inputs: Mapping[str, Port] = {}  # the first of each is the default for `Circuit.connect`
@@ -93,6 +96,7 @@ class Unit(Structured):
     required: bool = False  # a run is refused without a record for it
     inferred: bool = False  # its "mean" is a variable of F, and moves at the rule's gain
     parameter_like: bool = False  # constant on the time scale of states, so it has no derivatives
+    is_precision: bool = False
     labels: tuple[Any, ...] | None = None  # of its components
 
     def _flatten(self) -> tuple[list[Any], tuple[str, ...]]:
@@ -197,6 +201,16 @@ class Request(SimpleNamespace):
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Request)
+
+    def __hash__(self) -> int:  # type: ignore[override]
+        return 0
+
+
+class Names(dict[str, str]):
+    """The units that a unit was wired to, by argument. Edges say the same to compiled code, which ignores these."""
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Names)
 
     def __hash__(self) -> int:  # type: ignore[override]
         return 0

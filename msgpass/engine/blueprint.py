@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import functools
 from typing import Any
 
 import jax
 import numpy as np
 
 from msgpass.circuit import Circuit
+from msgpass.engine.grouping import Grouping, can_group
 from msgpass.engine.network import Routes, Wiring
 from msgpass.errors import InputError, StoppedError, about, listing
 from msgpass.structure import Skeleton
@@ -29,25 +31,43 @@ class Blueprint:
         self.units = circuit.units
         if not self.units:
             raise InputError("The circuit has no units.")
+        edges = tuple(circuit.edges())
+        self.routes = Routes(edges)
         for name, unit in self.units.items():
             with about(f"Unit {name!r}"):
-                unit.check(circuit.edges(target=name))
+                unit.check([edges[index] for index in self.routes.incoming[name]])
         self.wiring = Wiring(
-            tuple(self.units),
-            tuple(self.units.values()),
-            tuple(circuit.edges()),
-            circuit.paces,
-            tuple(circuit.schedule),
+            tuple(self.units), tuple(self.units.values()), edges, circuit.paces, tuple(circuit.schedule)
         )
-        self.routes = Routes(self.wiring.edges)
-        self.skeleton = Skeleton(self.wiring)
-        with jax.enable_x64(True):
-            self.values = jax.device_put(self.skeleton.pack(self.wiring, np))
+        self._own_schedule = circuit.has_own_schedule
         self.takers = {name: unit for name, unit in self.units.items() if unit.width}
         self.has_shortcut = any(unit.has_shortcut for unit in self.units.values())
         self.launches: dict[Any, Any] = {}
-        functions = (leaf for leaf in jax.tree.leaves(self.wiring) if isinstance(leaf, TracedFunction))
+        parts = [*{id(unit): unit for unit in self.units.values()}.values(), self.wiring.paces]
+        functions = (leaf for leaf in jax.tree.leaves(parts) if isinstance(leaf, TracedFunction))
         self._functions = list({id(function): function for function in functions if function.reads_outside}.values())
+
+    @functools.cached_property
+    def grouping(self) -> Grouping | None:
+        return Grouping(self.wiring, self.routes) if not self._own_schedule and can_group(self.wiring) else None
+
+    @functools.cached_property
+    def packed(self) -> tuple[Skeleton, list[Any]]:
+        """The structure, and the numbers on the device."""
+        return _packed(self.wiring)
+
+    @functools.cached_property
+    def packed_groups(self) -> tuple[Skeleton, list[Any]]:
+        assert self.grouping is not None
+        return _packed(self.grouping.wiring)
+
+    @property
+    def skeleton(self) -> Skeleton:
+        return self.packed[0]
+
+    @property
+    def values(self) -> list[Any]:
+        return self.packed[1]
 
     def check_functions(self) -> None:
         if self._functions:
@@ -62,3 +82,9 @@ class Blueprint:
         error.args = (f"{error} Its inputs come from {listing(sources, 8)}.",)
         error.unit, error.sample = name, sample
         return error
+
+
+def _packed(wiring: Wiring) -> tuple[Skeleton, list[Any]]:
+    skeleton = Skeleton(wiring)
+    with jax.enable_x64(True):
+        return skeleton, jax.device_put(skeleton.pack(wiring, np))

@@ -16,7 +16,7 @@ from msgpass.progress import Progress
 from msgpass.structure import Skeleton
 
 _CHUNK_VALUES = 2**16  # so that a chunk stays in the processor's cache
-_CHUNK_ROWS = (16, 16384)
+_CHUNK_ROWS = (4, 16384)
 
 # (constants, carry, index, rows) -> (carry, record, fault codes)
 Body = Callable[[Any, Any, Any, dict[str, Any]], tuple[Any, Any, Sequence[Any]]]
@@ -46,7 +46,7 @@ class Loop:
             after, record, faults = body(constants.fill(fixed), carry.fill(carried), index, streams)
             self._record = jax.tree.map(lambda leaf: jax.ShapeDtypeStruct(jnp.shape(leaf), float), record)
             row = jnp.concatenate([jnp.zeros(0), *(jnp.ravel(leaf).astype(float) for leaf in jax.tree.leaves(record))])
-            return carry.arrays(after), row, jnp.stack([jnp.zeros((), int), *faults])
+            return carry.arrays(after), row, jnp.concatenate([jnp.zeros(1, int), *map(jnp.ravel, faults)])
 
         body_program, (_, row, faults) = jax.make_jaxpr(flat_body, return_shape=True)(
             constants.slots, carry.slots, np.zeros((), int), np.zeros((1 + margin, self._width))

@@ -10,30 +10,25 @@ import jax.numpy as jnp
 import numpy as np
 
 from msgpass.engine.blueprint import Blueprint
+from msgpass.engine.grouped import GroupedProgram
 from msgpass.engine.kernel import compile_function
 from msgpass.engine.loop import Loop
 from msgpass.engine.network import Network, RunState, Setup
+from msgpass.engine.recording import CLOCK, Selection, recorded
+from msgpass.engine.recording import group_of as group_of
 from msgpass.errors import InputError
 from msgpass.rules.base import Rule
 from msgpass.structure import Skeleton
-from msgpass.unit import Fields, Mode, Sample, Tick, Unit
+from msgpass.unit import Mode, Sample, Tick
 
-CLOCK = ""  # the stream of (time, interval, regular); no unit has this name
 _KEPT_PROGRAMS = 128
 _KEPT_LAUNCHES = 8
-
-
-class Selection(NamedTuple):
-    """What to record. Each group is compiled apart, so that a run pays only for what is read."""
-
-    group: str  # "beliefs", "std" or "details"
-    units: tuple[str, ...] | None = None
 
 
 class Launch(NamedTuple):
     """A program with the packed numbers that start a run."""
 
-    program: Program
+    program: Program | GroupedProgram
     constants: list[Any]
     state: list[Any]
     response: float  # the rule's measure of how fast beliefs answer the data, per unit time
@@ -47,18 +42,16 @@ def launch(blueprint: Blueprint, rule: Rule, dt: float, *, careful: bool) -> Lau
     settings = skeleton.pack(setup, np)
     key = (skeleton, careful, *(part.tobytes() for part in settings))
     if key not in blueprint.launches:
-        program = _program(blueprint.skeleton, Skeleton(setup._replace(rule=rule.suited_to(blueprint.wiring))), careful)
-        constants, state, response = program.start(blueprint.values, settings)
+        suited = rule.suited_to(blueprint.wiring)
+        grouping = blueprint.grouping if suited.takes_populations else None
+        structure, values = blueprint.packed if grouping is None else blueprint.packed_groups
+        compiled = _program(structure, Skeleton(setup._replace(rule=suited)), careful)
+        constants, state, response = compiled.start(values, settings)
+        program = compiled if grouping is None else GroupedProgram(compiled, grouping, blueprint.wiring)
         if len(blueprint.launches) >= _KEPT_LAUNCHES:
             blueprint.launches.clear()
         blueprint.launches[key] = Launch(program, constants, state, float(response))
     return blueprint.launches[key]
-
-
-def group_of(field: str, unit: Unit, rule: Rule) -> str:
-    if (unit.role == "belief" or unit.always_recorded) and field in rule.first_fields:
-        return "beliefs"
-    return "std" if field == "std" else "details"
 
 
 class Program:
@@ -86,7 +79,7 @@ class Program:
         def body(constants: Any, state: RunState, index: Any, rows: dict[str, Any]) -> tuple[Any, Any, Any]:
             network = Network(constants, self._mode._replace(steady=steady))
             state = network.perform(_observe(network, state, index, rows), network.schedule)
-            return state, _record(network, state, selection), network.faults(state)
+            return state, recorded(network, state, selection), network.faults(state)
 
         key = ("loop", selection, steady)
         if key not in self._compiled:
@@ -107,13 +100,13 @@ class Program:
             network = network.assuming(settling=settling)
             state = network.perform(state, network.schedule[first:last])
             faults = network.faults(state) if last == len(network.schedule) else [0]
-            return self.state.pack(state), jnp.stack(faults)
+            return self.state.pack(state), jnp.concatenate([jnp.ravel(jnp.asarray(codes)) for codes in faults])
 
         rows = np.zeros((1 + self.lookahead, sum(self.widths.values()) + 4))
         return self.function(("segment", first, last, observing, settling), perform, rows if observing else None)
 
     def record(self, selection: Selection) -> Callable[..., Any]:
-        return self.function(selection, lambda network, state: _record(network, state, selection))
+        return self.function(selection, lambda network, state: recorded(network, state, selection))
 
     def messages(self) -> Callable[..., Any]:
         return self.function("messages", lambda net, state: [net.delivered(state, i) for i in range(len(net.edges))])
@@ -146,23 +139,3 @@ def _observe(network: Network, state: RunState, index: Any, rows: Mapping[str, A
     later_times = network.dt * np.arange(1, len(clock)) if network.mode.steady else jnp.cumsum(clock[1:, 1])
     samples = {name: Sample(data[0], data[1:], later_times) for name, data in rows.items() if name != CLOCK}
     return network.observe(state, tick, samples)
-
-
-def _record(network: Network, state: RunState, selection: Selection) -> dict[str, Fields]:
-    """Fields by unit. The free energy stands under the clock's name."""
-    reports = {name: network.report(state, name) for name in network.units}
-    if selection.group == ("beliefs" if "std" in network.rule.first_fields else "std"):
-        for name, std in network.rule.spread(network, state).items():
-            reports[name] = reports[name] | {"std": std}
-    record = {
-        name: {
-            field: value
-            for field, value in reports[name].items()
-            if group_of(field, network.units[name], network.rule) == selection.group
-        }
-        for name in (network.units if selection.units is None else selection.units)
-    }
-    if selection.group == "beliefs":
-        energies = [report["energy"] for report in reports.values() if "energy" in report]
-        record[CLOCK] = {"free_energy": network.rule.free_energy(state, sum(energies, jnp.zeros(())))}
-    return record

@@ -5,12 +5,9 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-import jax.numpy as jnp
 import numpy as np
 
-from msgpass.ports import Edge
 from msgpass.rules.coordinates import Coordinates
-from msgpass.units.parameter import LogPrecision
 
 if TYPE_CHECKING:
     from msgpass.engine.network import Network, RunState
@@ -32,30 +29,17 @@ class Learned(Coordinates):
         self.network = network
         super().__init__(state, [(name, "mean") for name in network.movers if network.units[name].parameter_like])
 
-    def each(self, value_of: Callable[[str], Any]) -> Any:
-        """One value, or one for each component, from every unit."""
-        return self.read({name: {"mean": value_of(name)} for name in self.names})
+    def lesson(self, state: RunState, field: str) -> Any:
+        """One field of every unit's `Parameter.lesson`."""
+        units: dict[str, Any] = self.network.units
+        return self.read(
+            {name: {"mean": units[name].lesson(*self.network.view(state, name))[field]} for name in self.names}
+        )
+
+    def due(self, state: RunState) -> Any:
+        return self.read({name: {"mean": state.due.get(name, True)} for name in self.names})
 
     @property
     def is_precision(self) -> np.ndarray:
-        flags = [isinstance(self.network.units[name], LogPrecision) for name in self.names]
-        return np.repeat(flags, [shape[1] for shape in self.shapes.values()])
-
-    def summed(self, state: RunState, name: str, *, from_prior: bool) -> Any:
-        """The signed messages into a unit: from the errors that compare it with a prior, or from all others."""
-        inbox = self.network.view(state, name)[1]
-        pairs = zip(inbox.edges("input"), inbox.each("input"))
-        return sum((edge.sign * value for edge, value in pairs if is_prior(edge) == from_prior), jnp.zeros(()))
-
-    def prior_precision(self, state: RunState, name: str) -> Any:
-        edges = filter(is_prior, self.network.view(state, name)[1].edges("input"))
-        return sum((edge.weight * self._precision(state, edge.source) for edge in edges), jnp.zeros(()))
-
-    def _precision(self, state: RunState, error: str) -> Any:
-        unit: Any = self.network.units[error]
-        precision = unit.precision(*self.network.view(state, error)[1:])
-        return precision.temporal_precision[0, 0] * precision.scale**2
-
-
-def is_prior(edge: Edge) -> bool:
-    return edge.source_port == "value"
+        flags = [self.network.units[name].is_precision for name in self.names]
+        return np.repeat(flags, [np.prod(shape) for shape in self.shapes.values()])

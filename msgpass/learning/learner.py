@@ -35,7 +35,6 @@ class Learner:
 
     def __init__(self, network: Network, state: RunState, method: str) -> None:
         self._learned, self._method = Learned(network, state), method
-        self._units: dict[str, Any] = network.units
 
     def start(self, state: RunState) -> RunState:
         learned = self._learned
@@ -47,7 +46,7 @@ class Learner:
 
             observer = start_observer(learned, state)
         memory = Memory(zero, zero if observer is None else jnp.diag(zero), learned.read(state.units), zero, observer)
-        precision = learned.each(lambda name: learned.prior_precision(state, name))
+        precision = learned.lesson(state, "prior_information")
         return self._with_variance(state._replace(learning=memory), 1 / precision)
 
     def learn(self, state: RunState) -> RunState:
@@ -62,17 +61,17 @@ class Learner:
         else:
             evidence, observer = local_evidence(learned, state, with_score=self._method == "local"), None
         means = learned.read(state.units)
-        free = learned.each(lambda name: ~self._units[name].frozen)
+        free = learned.lesson(state, "free")
         kept = self._share_kept(state, means)
         weight = kept * memory.weight + 1
         slope = kept * memory.slope + free * evidence.score
         information = _scaled(memory.information, kept**0.5) + _scaled(evidence.information, free)
-        prior = learned.each(lambda name: learned.prior_precision(state, name))
+        prior = learned.lesson(state, "prior_information")
         if self._method == "flow":
             state = state._replace(learning=memory._replace(information=information))
             return self._with_variance(state, 1 / (information + prior))
-        pull = slope + learned.each(lambda name: learned.summed(state, name, from_prior=True))
-        active = free & learned.each(lambda name: state.due.get(name, True))
+        pull = slope + learned.lesson(state, "prior_score")
+        active = free & learned.due(state)
         step, variance = _newton_step(information, prior, pull, active, evidence)
         step = jnp.where(learned.is_precision, step.clip(-_LARGEST_PRECISION_STEP, _LARGEST_PRECISION_STEP), step)
         state = learned.network.limit(learned.write(state, means + step))
@@ -84,7 +83,7 @@ class Learner:
     def _share_kept(self, state: RunState, means: Any) -> Any:
         """Evidence fades over each unit's forgetting time, and faster if it was weighed far from the present values."""
         memory = state.learning
-        kept = jnp.exp(-state.tick.interval / self._learned.each(lambda name: self._units[name].forgetting))
+        kept = jnp.exp(-state.tick.interval / self._learned.lesson(state, "forgetting"))
         if self._method == "flow":
             return kept
         travelled = means - memory.centre

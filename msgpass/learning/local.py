@@ -7,9 +7,10 @@ from typing import TYPE_CHECKING, Any
 import jax
 import jax.numpy as jnp
 
-from msgpass.learning.evidence import Evidence, Learned, is_prior
+from msgpass.learning.evidence import Evidence, Learned
 from msgpass.rules.coordinates import Coordinates
 from msgpass.rules.residuals import whitened_errors
+from msgpass.units.parameter import is_prior
 
 if TYPE_CHECKING:
     from msgpass.engine.network import RunState
@@ -34,11 +35,11 @@ def local_evidence(learned: Learned, state: RunState, *, with_score: bool = True
         signs = jax.random.rademacher(jax.random.key(state.tick.sample), residual.shape, float)
         information = jax.linear_transpose(change, means)(signs)[0] ** 2
     state = network.replay(state)
-    from_counts = learned.each(lambda name: _noted_information(learned, state, name))
+    from_counts = learned.lesson(state, "information")
     information = jnp.where(learned.is_precision, from_counts, information)
     if not with_score:
         return Evidence(jnp.zeros_like(means), information)
-    score = learned.each(lambda name: learned.summed(state, name, from_prior=False))
+    score = learned.lesson(state, "score")
     if learned.is_precision.any():
         heard = learned.is_precision & (from_counts > 0)
         score -= jnp.where(heard, _expected_error(learned, state), 0.0)
@@ -47,11 +48,6 @@ def local_evidence(learned: Learned, state: RunState, *, with_score: bool = True
         information,
         lambda step: jnp.sum(change(step) ** 2) + jnp.sum(learned.is_precision * from_counts * step**2),
     )
-
-
-def _noted_information(learned: Learned, state: RunState, name: str) -> Any:
-    notes = learned.network.view(state, name)[1].notes("input", "information")
-    return sum((edge.weight * information for edge, information in notes), jnp.zeros(()))
 
 
 def _expected_error(learned: Learned, state: RunState) -> Any:

@@ -22,6 +22,11 @@ class Rule(Structured):
     lookahead: int = 0
     learning: str = "auto"  # or "local"; `suited_to` turns "auto" into a method of `Learner`
 
+    @property
+    def takes_populations(self) -> bool:
+        """Whether it reads units only through their protocol, so that alike ones may be merged."""
+        return False
+
     def check(self, wiring: Wiring) -> None:
         """Refuse a circuit that this rule cannot run."""
 

@@ -9,6 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from msgpass import checks
+from msgpass.errors import InputError
 from msgpass.rules.base import Rule
 from msgpass.rules.coordinates import Coordinates
 from msgpass.rules.residuals import whitened_errors
@@ -16,6 +17,7 @@ from msgpass.rules.residuals import whitened_errors
 if TYPE_CHECKING:
     from msgpass.engine.network import Network, RunState
 
+_MOST_JOINT_VALUES = 2000
 _RIDGE = 1e-12  # beside columns of length 1: a direction flatter than this counts as unconstrained
 
 
@@ -24,11 +26,20 @@ class Descent(Rule):
         self.gain_is_default = gain is None
         self.gain = checks.number(1.0 if gain is None else gain, "gain", zero_allowed=True)
 
+    @property
+    def takes_populations(self) -> bool:
+        return self.learning != "ideal"
+
     def spread(self, network: Network, state: RunState) -> dict[str, Any]:
         """From (Σ ε_μᵀ Π~ ε_μ)⁻¹ over the surviving prediction edges; infinite where that is singular."""
         beliefs = Coordinates.inferred(network, state)
         if not beliefs.size:
             return {}
+        if beliefs.size > _MOST_JOINT_VALUES:
+            raise InputError(
+                f"Standard deviations need the joint curvature of all beliefs, which hold {beliefs.size:,} values, "
+                f"past the limit of {_MOST_JOINT_VALUES:,}. Read the means alone, or run a smaller part of the circuit."
+            )
         slopes = jax.jacfwd(lambda at: whitened_errors(network, beliefs.write(state, at)))(beliefs.read(state.units))
         return {name: fields["mean"] for name, fields in beliefs.split(_marginal_std(slopes)).items()}
 
@@ -56,7 +67,7 @@ class Descent(Rule):
 
 
 def _order_zero(coordinates: Coordinates) -> np.ndarray:
-    return np.concatenate([np.indices(shape)[0].ravel() == 0 for shape in coordinates.shapes.values()])
+    return np.concatenate([np.indices(shape)[-2].ravel() == 0 for shape in coordinates.shapes.values()])
 
 
 def _marginal_std(slopes: Any) -> Any:

@@ -14,9 +14,14 @@ from msgpass.generalized import MOST_ORDERS
 from msgpass.rules.coordinates import Coordinates
 from msgpass.rules.descent import Descent
 from msgpass.rules.exponential import expm1
+from msgpass.rules.series import exp_times
 
 if TYPE_CHECKING:
     from msgpass.engine.network import Network, RunState
+
+# Numbers of coordinates. Larger circuits use no dense Jacobian.
+_MOST_DENSE = 160
+_MOST_PRECOMPUTED = 600
 
 
 class Flow(Descent):
@@ -42,8 +47,10 @@ class Flow(Descent):
         self.propagator: Any = None
 
     def start(self, network: Network, state: RunState) -> None:
-        if network.movers and not network.paces and all(unit.linear for unit in network.units.values()):
-            self.propagator = _Field(network, state).propagator(network.dt)
+        field = _Field(network, state)
+        linear = not network.paces and all(unit.linear for unit in network.units.values())
+        if linear and field.beliefs.size and field.beliefs.size + field.data.size <= _MOST_PRECOMPUTED:
+            self.propagator = field.propagator(network.dt)
 
     def move(self, network: Network, state: RunState) -> RunState:
         field = _Field(network, state)
@@ -86,7 +93,7 @@ class _Field:
         )
         sources = [name for name, unit in network.units.items() if unit.role == "source"]
         self.data = Coordinates.moving(network, state, sources)
-        terms = max((shape[0] for shape in self.data.shapes.values()), default=1)
+        terms = max((shape[-2] for shape in self.data.shapes.values()), default=1)
         self._terms = 1 if network.mode.settling else terms
 
     def rates(self, beliefs: Any, data: Any) -> Any:
@@ -113,7 +120,16 @@ class _Field:
             terms = (power * step**k * term for k, (power, term) in enumerate(zip(powers, path[1:]), start=1))
             return self.rates(at, sum(terms, path[0]))
 
-        return _exponential(rates, beliefs, jnp.eye(len(path), k=-1), step)[:, len(beliefs)]
+        size, generator = len(beliefs), jnp.eye(len(path), k=-1)
+        if size <= _MOST_DENSE:
+            return _exponential(rates, beliefs, generator, step)[:, size]
+        rate, slope = jax.linearize(rates, beliefs, jnp.zeros(len(path) - 1))
+
+        def product(vector: Any) -> Any:  # of the same matrix that `_exponential` builds
+            top = slope(vector[:size], vector[size + 1 :]) + vector[size] * rate
+            return jnp.concatenate([step * top, generator @ vector[size:]])
+
+        return exp_times(product, jnp.eye(1, size + len(path), size)[0], size)[:size]
 
     def propagator(self, step: Any) -> Any:
         """For a linear circuit, the matrix that takes (beliefs, 1, data at the step's end) to Δμ."""

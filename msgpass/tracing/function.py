@@ -64,8 +64,8 @@ class TracedFunction:
                     "state. Leave noise out of the function, and describe it with a precision."
                 )
             self._trace(examples)
-        parts = [str(self._jaxpr).encode(), *(constant.tobytes() for constant in self._constants), *self._answers]
-        self._fingerprint = hashlib.sha256(b"".join(parts)).digest()
+        numbers = [np.asarray(array).tobytes() for array in (*self._constants, *jaxprs.inner_constants(self._jaxpr))]
+        self._fingerprint = hashlib.sha256(b"".join([str(self._jaxpr).encode(), *numbers])).digest()
 
     def __call__(self, **arguments: Any) -> jax.Array:
         return jax.core.eval_jaxpr(self._jaxpr, self._constants, *(arguments[name] for name in self.arguments))[0]

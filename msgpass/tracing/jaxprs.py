@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+import jax
 from jax.extend import core
 
 CONSTANT, AFFINE, NONLINEAR = range(3)
@@ -22,6 +23,14 @@ def equations(jaxpr: Any) -> Iterator[Any]:
         yield equation
         for inner in core.jaxprs_in_params(equation.params):
             yield from equations(inner)
+
+
+def inner_constants(jaxpr: Any) -> Iterator[Any]:
+    """The numbers that a program's text may leave out."""
+    for equation in equations(jaxpr):
+        yield from (variable.val for variable in equation.invars if isinstance(variable, core.Literal))
+        for inner in jax.tree.leaves(equation.params):
+            yield from getattr(inner, "consts", ())
 
 
 def degree(jaxpr: Any, input_degrees: Sequence[int]) -> int:

@@ -55,6 +55,7 @@ class Action(Unit):
     """
 
     kind = "action"
+    runs_in_populations = True
     moving = ("mean",)
 
     def __init__(

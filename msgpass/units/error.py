@@ -43,6 +43,7 @@ class Error(Unit):
 
     kind = "error"
     role = "factor"
+    runs_in_populations = True
 
     def __init__(
         self,
@@ -255,10 +256,12 @@ class Error(Unit):
             return self.precision(inbox, context).unweigh(weighted)
         if port == "motion":
             return shift_up(weighted)
-        if port == "value":  # action scales its gain by the precision of its senses
+        if port == "value":  # learning needs the precision of a prior, and action that of its senses
             precision = self.precision(inbox, context)
             notes = {"temporal": precision.temporal_precision, "channels": precision.scale**2}
-            return {"value": weighted} | (notes if inbox.notes(port, "seen") else {})
+            if not inbox.notes(port, "seen"):
+                notes = {"information": notes["temporal"][0, 0] * notes["channels"]}
+            return {"value": weighted} | notes
         if port.startswith(MODULATOR):
             return self.precision_gradient(port.removeprefix(MODULATOR), state, inbox, context)
         name, arguments = port.removeprefix(ARGUMENT), self.arguments(inbox)

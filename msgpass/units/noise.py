@@ -121,4 +121,4 @@ class Precision(Structured):
 
 
 def _over_orders(matrix: Any, value: Any) -> Any:
-    return value if len(matrix) == 1 else matrix @ value
+    return value if len(matrix) == 1 else (matrix[:, :, None] * value).sum(axis=1)

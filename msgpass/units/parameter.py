@@ -11,7 +11,7 @@ import numpy as np
 from msgpass import checks
 from msgpass.errors import InputError, unknown_name
 from msgpass.normal import Normal
-from msgpass.ports import Inbox, Port
+from msgpass.ports import Edge, Inbox, Port
 from msgpass.unit import Context, Fields, Request, Sample, Unit, like
 
 if TYPE_CHECKING:
@@ -19,6 +19,11 @@ if TYPE_CHECKING:
 
 # How far above its start a log precision may go. A signal with no noise would push it up for ever.
 _HEADROOM = 25.0
+
+
+def is_prior(edge: Edge) -> bool:
+    """Whether an edge into a learned unit comes from an error that compares that unit itself with a prediction."""
+    return edge.source_port == "value"
 
 
 class Parameter(Unit):
@@ -32,6 +37,7 @@ class Parameter(Unit):
     kind = "parameter"
     moving = ("mean", "velocity")
     parameter_like = True
+    runs_in_populations = True
     damping_per_sample: ClassVar[float] = 1.0  # the default, in 1 / dt
 
     def __init__(
@@ -120,6 +126,16 @@ class Parameter(Unit):
         speed = 0.0 if context.mode.settling else ~self.frozen / self.time_scale
         return {"mean": speed * state["velocity"], "velocity": speed * (inbox["input"] - damping * state["velocity"])}
 
+    def lesson(self, state: Fields, inbox: Inbox, context: Context) -> Fields:
+        """What its messages say, with those from its prior kept apart, and how it is set to learn."""
+        zero = jnp.zeros_like(state["mean"])
+        lesson = dict.fromkeys(("score", "information", "prior_score", "prior_information"), zero)
+        for edge, value in zip(inbox.edges("input"), inbox.each("input")):
+            lesson["prior_score" if is_prior(edge) else "score"] += edge.sign * value
+        for edge, information in inbox.notes("input", "information"):
+            lesson["prior_information" if is_prior(edge) else "information"] += edge.weight * information
+        return lesson | {"free": (zero == 0) & ~self.frozen, "forgetting": zero + self.forgetting}
+
     def report(self, state: Fields, inbox: Inbox, context: Context) -> Fields:
         fields = {
             "mean": state["mean"],
@@ -138,6 +154,7 @@ class LogPrecision(Parameter):
     """A learned log precision: one for a whole error unit, or with a vector as its mean, one for each channel."""
 
     kind = "precision"
+    is_precision = True
     damping_per_sample = 0.25
 
     def limit(self, state: Fields, context: Context) -> Fields:

@@ -14,6 +14,7 @@ from msgpass.errors import WiringError, listing
 from msgpass.generalized import with_orders
 from msgpass.structure import Structured
 from msgpass.tracing.function import TracedFunction, arguments_of, title_of
+from msgpass.unit import Names
 
 if TYPE_CHECKING:
     from msgpass.circuit import Circuit
@@ -27,7 +28,7 @@ class Prediction(Structured):
     ) -> None:
         arguments = arguments_of(function, [*inputs, *params])
         self.params = {name: checks.finite(value, f"Parameter {name!r}") for name, value in params.items()}
-        self.sources = {name: inputs.get(name, name) for name in arguments if name not in params}
+        self.sources = Names({name: inputs.get(name, name) for name in arguments if name not in params})
         for name, source in self.sources.items():
             if source not in circuit:
                 raise WiringError(

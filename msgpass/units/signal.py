@@ -34,6 +34,7 @@ class Signal(Unit):
     """Fits a polynomial through a window of each channel's own samples, whenever those were taken."""
 
     role = "source"
+    runs_in_populations = True
     moving = ("mean",)
     linear = True
 

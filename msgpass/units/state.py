@@ -28,6 +28,7 @@ class State(Unit):
     moving = ("mean",)
     linear = True
     inferred = True
+    runs_in_populations = True
 
     def __init__(
         self, start: Any = 0.0, *, orders: int | None = None, gain: float = 1.0, labels: Sequence[str] | None = None

@@ -31,6 +31,7 @@ class World(Unit):
 
     kind = "world"
     role = "source"
+    runs_in_populations = True
     always_recorded = True
     linear = True  # nothing of it takes part in the move
 

@@ -1,0 +1,129 @@
+"""A program compiled for populations, presented by the names of the circuit's own units and edges."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Mapping
+from typing import TYPE_CHECKING, Any
+
+import jax
+import numpy as np
+
+from msgpass.engine.grouping import PHASES, Grouping
+from msgpass.engine.loop import Outcome
+from msgpass.engine.network import Network, RunState, Wiring
+from msgpass.engine.population import deliver
+from msgpass.engine.recording import CLOCK, Selection
+from msgpass.unit import Fields
+
+if TYPE_CHECKING:
+    from msgpass.engine.program import Program
+
+
+class GroupedProgram:
+    """Has the methods of `Program`."""
+
+    def __init__(self, program: Program, grouping: Grouping, original: Wiring) -> None:
+        self._program, self._grouping = program, grouping
+        self.lookahead, self.constants, self.state = program.lookahead, program.constants, program.state
+        self.response = program.response
+        self.widths = {name: unit.width for name, unit in zip(original.names, original.units) if unit.width}
+        grouped = {
+            name: index for index, name in enumerate(name for names in grouping.members.values() for name in names)
+        }
+        self._fault_order = np.array([grouped[name] for name in original.names])
+        ends = dict(zip(self.widths, np.cumsum(list(self.widths.values()))))
+        takers = [name for first in program.widths for name in grouping.members[first]]
+        self._columns = np.concatenate(
+            [*(np.arange(ends[n] - self.widths[n], ends[n]) for n in takers), np.arange(-4, 0)]
+        )
+        # A whole phase is performed at the first of its steps in the circuit's own schedule.
+        roles = {name: unit.role for name, unit in zip(original.names, original.units)}
+        phases = [(s.pass_name, s.verb, None if s.verb == "move" else roles[s.units[0]]) for s in original.schedule]
+        self._phase_after = [0, *np.maximum.accumulate([PHASES.index(phase) + 1 for phase in phases]).tolist()]
+        self._phase_after[-1] = len(PHASES)
+
+    def loop(self, selection: Selection, *, steady: bool) -> GroupedLoop:
+        selection, names = self._select(selection)
+        return GroupedLoop(self, self._program.loop(selection, steady=steady), names)
+
+    def segment(self, first: int, last: int, **options: bool) -> Callable[..., Any]:
+        segment = self._program.segment(self._phase_after[first], self._phase_after[last], **options)
+
+        def perform(constants: Any, state: Any, rows: np.ndarray | None) -> tuple[Any, np.ndarray]:
+            state, faults = segment(constants, state, None if rows is None else rows[:, self._columns])
+            return state, self.by_unit(np.asarray(faults))
+
+        return perform
+
+    def record(self, selection: Selection) -> Callable[..., Any]:
+        selection, names = self._select(selection)
+        record = self._program.record(selection)
+        return lambda constants, state: _ByMember(record(constants, state), names, axis=0)
+
+    def messages(self) -> Callable[..., Any]:
+        def delivered(network: Network, state: RunState) -> list[Any]:
+            context = network.context(state)
+            pairs = zip(network.edges, state.messages)
+            return [deliver(network.units[edge.target], edge, message["value"], context) for edge, message in pairs]
+
+        bundles = self._program.function("bundles", delivered)
+
+        def by_edge(constants: Any, state: Any) -> dict[int, np.ndarray]:
+            pairs = zip(self._grouping.bundled, map(np.asarray, bundles(constants, state)))
+            return {
+                i: rows[min(row, len(rows) - 1)] for indices, rows in pairs for row, i in enumerate(indices.tolist())
+            }
+
+        return by_edge
+
+    def by_unit(self, faults: np.ndarray) -> np.ndarray:
+        return faults[self._fault_order] if faults.any() else faults
+
+    def joined(self, streams: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
+        members = self._grouping.members
+        return {first: np.hstack([streams[name] for name in members[first]]) for first in self._program.widths} | {
+            CLOCK: streams[CLOCK]
+        }
+
+    def _select(self, selection: Selection) -> tuple[Selection, Mapping[str, tuple[str, int]]]:
+        """The selection in terms of populations, and where each selected unit then lies."""
+        if selection.units is None:
+            return selection, self._grouping.place
+        rows: dict[str, list[int]] = defaultdict(list)
+        places = {}
+        for name in selection.units:
+            population, row = self._grouping.place[name]
+            places[name] = population, len(rows[population])
+            rows[population].append(row)
+        return Selection(selection.group, tuple(rows), tuple(map(tuple, rows.values()))), places
+
+
+class GroupedLoop:
+    def __init__(self, program: GroupedProgram, loop: Any, places: Mapping[str, tuple[str, int]]) -> None:
+        self._program, self._loop, self._places = program, loop, places
+
+    def run(self, constants: list[Any], carry: list[Any], streams: Mapping[str, np.ndarray], count: int) -> Outcome:
+        outcome = self._loop.run(constants, carry, self._program.joined(streams), count)
+        return outcome._replace(
+            record=_ByMember(outcome.record, self._places, axis=1), faults=self._program.by_unit(outcome.faults)
+        )
+
+
+class _ByMember(Mapping[str, Fields]):
+    """Each unit's fields, as views of its population's."""
+
+    def __init__(self, record: dict[str, Fields], places: Mapping[str, tuple[str, int]], axis: int) -> None:
+        self._record, self._places, self._before = jax.tree.map(np.asarray, record), places, (slice(None),) * axis
+
+    def __getitem__(self, name: str) -> Fields:
+        if name == CLOCK:
+            return self._record[CLOCK]
+        population, row = self._places[name]
+        return {field: values[*self._before, row] for field, values in self._record[population].items()}
+
+    def __iter__(self) -> Iterator[str]:
+        return iter([*self._places, *self._record.keys() & {CLOCK}])
+
+    def __len__(self) -> int:
+        return len(self._places) + (CLOCK in self._record)

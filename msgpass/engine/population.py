@@ -1,0 +1,176 @@
+"""Alike units as one unit, whose methods are the member's own, mapped over a leading axis."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from msgpass.ports import Edge, Inbox
+from msgpass.structure import Skeleton
+from msgpass.unit import Context, Fields, Sample, Unit
+
+SUMMED = -1  # the slot of edges that are added up before they reach a member, so that their number may vary
+SHARED_SIZE = 64  # arrays this large are kept once where all members hold the same one
+
+
+class Bundle(NamedTuple):
+    """Parallel edges between two populations. It stands as the weight of the one edge that joins them."""
+
+    slot: int  # which of a member's incoming edges these are
+    sources: np.ndarray | None  # member numbers; None for 0, 1, 2, ...
+    targets: np.ndarray | None
+    weights: np.ndarray
+    broadcast: bool = False  # every member gets the same message with the same weight, which `weights` then is
+
+
+class Population(Unit):
+    _FORWARDED = (
+        "role",
+        "moving",
+        "linear",
+        "sensory",
+        "inferred",
+        "parameter_like",
+        "always_recorded",
+        "is_precision",
+        "inputs",
+    )
+
+    def __init__(self, members: Sequence[Unit]) -> None:
+        distinct = list({id(member): member for member in members}.values())
+        position = {id(member): index for index, member in enumerate(distinct)}
+        which = np.array([position[id(member)] for member in members])
+        skeleton = Skeleton(members[0])
+        columns = list(zip(*map(skeleton.arrays, distinct)))
+        self.shared = tuple(len(distinct) == 1 and column[0].size >= SHARED_SIZE for column in columns)
+        self.member = skeleton.fill([c[0] if shared else np.stack(c)[which] for c, shared in zip(columns, self.shared)])
+        self.count, self.width = len(members), len(members) * members[0].width
+        vars(self).update({name: getattr(members[0], name) for name in self._FORWARDED})
+
+    def each(self, function: Callable[..., Any], arguments: Any = (), axes: Any = 0) -> Any:
+        """`function(member, arguments)` for every member."""
+        skeleton = Skeleton(self.member)
+        own_axes = [None if shared else 0 for shared in self.shared]
+        mapped = jax.vmap(lambda own, rest: function(skeleton.fill(own), rest), (own_axes, axes), axis_size=self.count)
+        return mapped(skeleton.arrays(self.member), arguments)
+
+    def ask(self, method: str, state: Fields, inbox: Inbox, context: Context, *first: Any) -> Any:
+        """Call a method that takes (state, inbox, context) on every member."""
+        return self._with_inbox(
+            lambda unit, own, box: getattr(unit, method)(*first, own, box, context), state, inbox, context
+        )
+
+    def prepare(self, context: Context) -> None:
+        kept = [array for array, shared in zip(Skeleton(self.member).arrays(self.member), self.shared) if shared]
+        found: list[Any] = []
+
+        def prepared(member: Unit, _: Any) -> list[Any]:
+            member.prepare(context)
+            skeleton = Skeleton(member)
+            arrays = skeleton.arrays(member)
+            found[:] = skeleton, [next((array for array in kept if array is own), None) for own in arrays]
+            return [own for own, same in zip(arrays, found[1]) if same is None]
+
+        stacked = iter(self.each(prepared))
+        skeleton, unchanged = found
+        self.member = skeleton.fill([next(stacked) if same is None else same for same in unchanged])
+        self.shared = tuple(same is not None for same in unchanged)
+
+    def start(self, context: Context) -> Fields:
+        return self.each(lambda member, _: member.start(context))
+
+    def observe(self, state: Fields, sample: Sample | None, inbox: Inbox, context: Context) -> Fields:
+        if sample is None:
+            return self._with_inbox(lambda unit, own, box: unit.observe(own, None, box, context), state, inbox, context)
+        later = sample.later.reshape(len(sample.later), self.count, self.member.width).swapaxes(0, 1)
+
+        def observe(member: Unit, own: Any, box: Inbox) -> Fields:
+            return member.observe(own[0], Sample(own[1], own[2], sample.later_times), box, context)
+
+        return self._with_inbox(observe, (state, sample.now.reshape(self.count, -1), later), inbox, context)
+
+    def update(self, state: Fields, inbox: Inbox, context: Context) -> Fields:
+        return self.ask("update", state, inbox, context)
+
+    def send(self, port: str, state: Fields, inbox: Inbox, context: Context) -> Any:
+        return self.ask("send", state, inbox, context, port)
+
+    def rates(self, state: Fields, inbox: Inbox, context: Context) -> Fields:
+        return self.ask("rates", state, inbox, context)
+
+    def limit(self, state: Fields, context: Context) -> Fields:
+        return self.each(lambda member, own: member.limit(own, context), state)
+
+    def whitened_error(self, state: Fields, inbox: Inbox, context: Context) -> jax.Array | None:
+        return self.ask("whitened_error", state, inbox, context)
+
+    def lesson(self, state: Fields, inbox: Inbox, context: Context) -> Fields:
+        return self.ask("lesson", state, inbox, context)
+
+    def report(self, state: Fields, inbox: Inbox, context: Context) -> Fields:
+        return self.ask("report", state, inbox, context)
+
+    def fault(self, state: Fields, inbox: Inbox, context: Context) -> Any:
+        return self.ask("fault", state, inbox, context)
+
+    def _with_inbox(self, function: Callable[..., Any], own: Any, inbox: Inbox, context: Context) -> Any:
+        slots: dict[int, list[tuple[Edge, Any]]] = defaultdict(list)
+        for edge, message in inbox.arrivals:
+            slots[edge.weight.slot].append((edge, message))
+        summed = slots.pop(SUMMED, [])
+        edges = [parts[0][0] for parts in slots.values()] + [edge for edge, _ in summed]
+        arrivals = [self._gathered(parts) for parts in slots.values()] + [
+            self._summed(*part, context) for part in summed
+        ]
+
+        def call(member: Unit, arguments: Any) -> Any:
+            mine = [(edge._replace(weight=weight), message) for edge, (weight, message) in zip(edges, arguments[1])]
+            return function(member, arguments[0], Inbox(member.inputs, mine, context))
+
+        return self.each(call, (own, arrivals), (0, [None if edge.weight.broadcast else 0 for edge in edges]))
+
+    def _gathered(self, parts: Sequence[tuple[Edge, Any]]) -> tuple[Any, Any]:
+        """One weight and message for each member, from edges that may start in several populations."""
+        bundle, message = parts[0][0].weight, parts[0][1]
+        if bundle.broadcast:
+            return bundle.weights, {note: value[0] for note, value in message.items()}
+        notes = [note for note in message if all(note in other for _, other in parts)]
+        rows = [(e.weight.weights, {note: _rows(sent[note], e.weight.sources) for note in notes}) for e, sent in parts]
+        if len(parts) == 1:
+            return rows[0]
+        order = jnp.concatenate([edge.weight.targets for edge, _ in parts])  # the row in which each member is
+        return jax.tree.map(lambda *pieces: _rows(jnp.concatenate(pieces), order), *rows)
+
+    def _summed(self, edge: Edge, message: Any, context: Context) -> tuple[Any, Any]:
+        bundle = edge.weight
+        terms = {"value": deliver(self, edge, message["value"], context)}
+        if bundle.weights.ndim == 1:
+            notes = {note: _rows(value, bundle.sources) for note, value in message.items() if note != "value"}
+            terms |= {note: jax.vmap(jnp.multiply)(value, bundle.weights) for note, value in notes.items()}
+
+        def total(rows: Any) -> Any:
+            if self.count == 1:
+                return rows.sum(axis=0, keepdims=True)
+            if bundle.targets is None:
+                return rows
+            return jax.ops.segment_sum(
+                rows, bundle.targets, self.count, indices_are_sorted=True, mode="promise_in_bounds"
+            )
+
+        return jnp.ones(self.count), jax.tree.map(total, terms)
+
+
+def deliver(target: Unit, edge: Edge, sent: Any, context: Context) -> Any:
+    """What arrives through each edge of a bundle; for a broadcast, the one message that arrives through all."""
+    bundle, port = edge.weight, target.inputs[edge.target_port]
+    weights = bundle.weights[None] if bundle.broadcast else bundle.weights
+    return jax.vmap(lambda value, weight: port.receive(value, weight, context))(_rows(sent, bundle.sources), weights)
+
+
+def _rows(array: Any, numbers: Any) -> Any:
+    return array if numbers is None else array.at[numbers].get(mode="promise_in_bounds", wrap_negative_indices=False)

@@ -1,0 +1,47 @@
+"""What a compiled run records at each sample."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import jax.numpy as jnp
+import numpy as np
+
+from msgpass.engine.network import Network, RunState
+from msgpass.rules.base import Rule
+from msgpass.unit import Fields, Unit
+
+CLOCK = ""  # the stream of (time, interval, regular), and the record of the free energy; no unit has this name
+
+
+class Selection(NamedTuple):
+    """What to record. Each group is compiled apart, so that a run pays only for what is read."""
+
+    group: str  # "beliefs", "std" or "details"
+    units: tuple[str, ...] | None = None
+    members: tuple[tuple[int, ...], ...] | None = None  # of each of those units, where they are populations
+
+
+def group_of(field: str, unit: Unit, rule: Rule) -> str:
+    if (unit.role == "belief" or unit.always_recorded) and field in rule.first_fields:
+        return "beliefs"
+    return "std" if field == "std" else "details"
+
+
+def recorded(network: Network, state: RunState, selection: Selection) -> dict[str, Fields]:
+    reports = {name: network.report(state, name) for name in network.units}
+    if selection.group == ("beliefs" if "std" in network.rule.first_fields else "std"):
+        for name, std in network.rule.spread(network, state).items():
+            reports[name] = reports[name] | {"std": std}
+    record = {
+        name: {
+            field: value if selection.members is None else value[np.array(selection.members[index])]
+            for field, value in reports[name].items()
+            if group_of(field, network.units[name], network.rule) == selection.group
+        }
+        for index, name in enumerate(network.units if selection.units is None else selection.units)
+    }
+    if selection.group == "beliefs":
+        energies = [jnp.sum(report["energy"]) for report in reports.values() if "energy" in report]
+        record[CLOCK] = {"free_energy": network.rule.free_energy(state, sum(energies, jnp.zeros(())))}
+    return record
