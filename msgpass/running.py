@@ -12,7 +12,7 @@ from msgpass.batch import Batch, Traces, each_record
 from msgpass.circuit import Circuit
 from msgpass.engine.blueprint import Blueprint
 from msgpass.engine.loop import Outcome
-from msgpass.engine.program import launch
+from msgpass.engine.program import Launch, launch
 from msgpass.engine.recording import CLOCK, Selection
 from msgpass.errors import Interrupted, unknown_name
 from msgpass.records import Records
@@ -56,7 +56,7 @@ def run_records(blueprint: Blueprint, records: Records, rule: Rule | None, recor
             raise unknown_name("unit", name, blueprint.units)
     dt = records.clock.dt
 
-    def sweep(group: str, count: int) -> Outcome:
+    def sweep(started: Launch, group: str, count: int) -> Outcome:
         with jax.enable_x64(True):
             loop = started.program.loop(Selection(group, kept), steady=records.steady)
             return loop.run(started.constants, started.state, records.for_loop(started.program.lookahead), count)
@@ -64,7 +64,7 @@ def run_records(blueprint: Blueprint, records: Records, rule: Rule | None, recor
     with jax.enable_x64(True):
         for careful in (False, True) if blueprint.has_shortcut else (True,):
             started = launch(blueprint, rule, dt, careful=careful)
-            outcome = sweep("beliefs", records.count)
+            outcome = sweep(started, "beliefs", records.count)
             if not outcome.faults.any():
                 break
         if records.count and frozen.is_frozen(started.response, dt, records.count):
@@ -74,7 +74,8 @@ def run_records(blueprint: Blueprint, records: Records, rule: Rule | None, recor
                 frozen.object_to(max(at_end, started.response), dt, records.count, rule)
 
     def fetch(group: str) -> dict[str, Any]:
-        again = sweep(group, outcome.done)
+        with jax.enable_x64(True):  # a shortcut vouches only for the beliefs
+            again = sweep(launch(blueprint, rule, dt, careful=True), group, outcome.done)
         if again.interrupted:
             raise KeyboardInterrupt
         if again.faults.any():
@@ -89,6 +90,7 @@ def run_records(blueprint: Blueprint, records: Records, rule: Rule | None, recor
         times=records.times[: outcome.done],
         intervals=records.intervals[: outcome.done],
         method=repr(rule),
+        notes=blueprint.plan.notes(fields),
         dates=records.clock.dates,
         later={group: functools.partial(fetch, group) for group in ("details", "std")},
     )

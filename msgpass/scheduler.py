@@ -218,7 +218,7 @@ class Scheduler:
     def _sent(self, first: int, last: int) -> Messages:
         edges = self._blueprint.wiring.edges
         sends = [step for step in self._steps[first:last] if step.verb == "send"]
-        sent = [(step, i) for step in sends for i in self._blueprint.routes.sent_by(step.units, step.ports)]
+        sent = [(step, i) for step in sends for i in self._blueprint.routes.sent_by(*step[2:])]
         if not sent:
             return Messages()
         with jax.enable_x64(True):

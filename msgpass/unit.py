@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any, ClassVar, Literal, NamedTuple
@@ -58,6 +58,7 @@ class Context:
     dt: Any  # the usual interval between samples
     mode: Mode
     tick: Tick
+    covariance: Callable[[str], Any]  # the rule's, of a state unit's flattened mean, by the unit's name
 
 
 class Description(NamedTuple):
@@ -80,12 +81,13 @@ class Unit(Structured):
     # and beliefs update, move and send in the backward pass.
     role: ClassVar[Role] = "belief"
     # The unit may take a shortcut unless `mode.careful`. Any fault then repeats the run carefully.
-    has_shortcut: ClassVar[bool] = False
+    has_shortcut: bool = False
+    addresses_edges: ClassVar[bool] = False  # `send_along` gives each edge of a port its own message
 
     # Large circuits run alike units of this class as one array operation. Edges into its port "input" are then
     # summed before it sees them, and it may keep no unit names outside a `Request` or `Names`.
     runs_in_populations: ClassVar[bool] = False
-    always_recorded: ClassVar[bool] = False  # every run stores its mean, as it does a belief's
+    stored: tuple[str, ...] = ()  # more fields of its report that every run stores
 
     inputs: Mapping[str, Port] = {}  # the first of each is the default for `Circuit.connect`
     outputs: Mapping[str, Port] = {}
@@ -169,6 +171,13 @@ class Unit(Structured):
     def send(self, port: str, state: Fields, inbox: Inbox, context: Context) -> Any:
         """The message that leaves a port: an array, or a dict with the array under "value" and notes beside it."""
         raise NotImplementedError(f"{type(self).__name__} has outputs, so it must define send().")
+
+    def send_along(self, edge: Edge, state: Fields, inbox: Inbox, context: Context) -> Any:
+        return self.send(edge.source_port, state, inbox, context)
+
+    def is_restless(self, state: Fields) -> Any:
+        """Whether a `repeat` step goes round again. It must become false in the end."""
+        return False
 
     def rates(self, state: Fields, inbox: Inbox, context: Context) -> Fields:
         """The rate of change of each moving field. A source's must be linear in its own fields alone."""

@@ -12,6 +12,7 @@ from msgpass.circuit import Circuit
 from msgpass.engine.grouping import Grouping, can_group
 from msgpass.engine.network import Routes, Wiring
 from msgpass.errors import InputError, StoppedError, about, listing
+from msgpass.schedule import plan_of
 from msgpass.structure import Skeleton
 from msgpass.tracing.function import TracedFunction
 
@@ -28,7 +29,8 @@ class Blueprint:
         return blueprint
 
     def __init__(self, circuit: Circuit) -> None:
-        self.units = circuit.units
+        self.plan = plan_of(circuit.units, circuit.edges())
+        self.units = circuit.units | dict(self.plan.units)
         if not self.units:
             raise InputError("The circuit has no units.")
         edges = tuple(circuit.edges())

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import copy
+import functools
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+import jax
 import jax.numpy as jnp
 
 from msgpass.pace import Pace
@@ -55,8 +57,10 @@ class Routes:
             self.incoming[edge.target].append(index)
             self.outgoing[edge.source].append(index)
 
-    def sent_by(self, names: Iterable[str], ports: Sequence[str] | None = None) -> list[int]:
-        indices = (index for name in names for index in self.outgoing[name])
+    def sent_by(
+        self, names: Iterable[str], ports: Sequence[str] | None = None, to: Sequence[str] | None = None
+    ) -> list[int]:
+        indices = (i for name in names for i in self.outgoing[name] if to is None or self._edges[i].target in to)
         return [index for index in indices if ports is None or self._edges[index].source_port in ports]
 
 
@@ -75,7 +79,7 @@ class Network:
         return twin
 
     def context(self, state: RunState) -> Context:
-        return Context(self.rule, self.dt, self.mode, state.tick)
+        return Context(self.rule, self.dt, self.mode, state.tick, functools.partial(self.rule.covariance, self, state))
 
     def view(self, state: RunState, name: str) -> tuple[Fields, Inbox, Context]:
         """The arguments of a unit's run methods."""
@@ -115,24 +119,42 @@ class Network:
     def perform(self, state: RunState, steps: Iterable[Step], *, replaying: bool = False) -> RunState:
         for step in steps:
             if step.verb == "send":
-                state = self.send(state, step.units, step.ports)
+                state = self.send(state, step.units, step.ports, step.to)
+                continue
+            if step.verb == "repeat":
+                state = self.repeat(state, step.units)
                 continue
             if not replaying:
                 state = self._decide_due(state, step.units)
             state = self.update(state, step.units) if step.verb == "update" else self.move(state)
         return state
 
-    def send(self, state: RunState, names: Iterable[str], ports: Sequence[str] | None = None) -> RunState:
+    def send(
+        self, state: RunState, names: Iterable[str], ports: Sequence[str] | None = None, to: Sequence[str] | None = None
+    ) -> RunState:
         messages = list(state.messages)
-        sent: dict[tuple[str, str], Any] = {}
-        for index in self.routes.sent_by(names, ports):
-            name, port = self.edges[index].source, self.edges[index].source_port
-            if (name, port) not in sent:
-                message = self.units[name].send(port, *self.view(state, name))
+        sent: dict[Any, Any] = {}
+        for index in self.routes.sent_by(names, ports, to):
+            edge = self.edges[index]
+            unit = self.units[edge.source]
+            key = index if unit.addresses_edges else (edge.source, edge.source_port)
+            if key not in sent:
+                message = unit.send_along(edge, *self.view(state, edge.source))
                 message = message if isinstance(message, dict) else {"value": message}
-                sent[name, port] = {note: jnp.asarray(value) for note, value in message.items()}
-            messages[index] = sent[name, port]
+                sent[key] = {note: jnp.asarray(value) for note, value in message.items()}
+            messages[index] = sent[key]
         return state._replace(messages=messages)
+
+    def repeat(self, state: RunState, names: Sequence[str]) -> RunState:
+        """Each unit in turn updates and sends, over and over, while any of them is restless."""
+
+        def any_restless(state: RunState) -> Any:
+            return jnp.array([self.units[name].is_restless(state.units[name]) for name in names]).any()
+
+        def once(state: RunState) -> RunState:
+            return functools.reduce(lambda state, name: self.send(self.update(state, [name]), [name]), names, state)
+
+        return jax.lax.while_loop(any_restless, once, state)
 
     def update(self, state: RunState, names: Iterable[str]) -> RunState:
         units = dict(state.units)

@@ -36,7 +36,7 @@ class Population(Unit):
         "sensory",
         "inferred",
         "parameter_like",
-        "always_recorded",
+        "stored",
         "is_precision",
         "inputs",
     )

@@ -23,7 +23,7 @@ class Selection(NamedTuple):
 
 
 def group_of(field: str, unit: Unit, rule: Rule) -> str:
-    if (unit.role == "belief" or unit.always_recorded) and field in rule.first_fields:
+    if field in unit.stored or (unit.role == "belief" and field in rule.first_fields):
         return "beliefs"
     return "std" if field == "std" else "details"
 

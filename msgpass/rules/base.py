@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 import jax.numpy as jnp
 import numpy as np
 
+from msgpass.errors import InputError
 from msgpass.learning.learner import Learner
 from msgpass.structure import Structured
 
@@ -52,6 +53,10 @@ class Rule(Structured):
     def spread(self, network: Network, state: RunState) -> dict[str, Any]:
         """Standard deviations by unit, shaped like the means."""
         return {}
+
+    def covariance(self, network: Network, state: RunState, name: str) -> Any:
+        """Of one state unit's flattened mean."""
+        raise InputError(f"A unit needs the covariance of {name!r}, which {self!r} does not give. Use Flow or Euler.")
 
     def free_energy(self, state: RunState, summed: Any) -> Any:
         """This sample's free energy, given the sum of the units' terms."""

@@ -40,8 +40,14 @@ class Descent(Rule):
                 f"Standard deviations need the joint curvature of all beliefs, which hold {beliefs.size:,} values, "
                 f"past the limit of {_MOST_JOINT_VALUES:,}. Read the means alone, or run a smaller part of the circuit."
             )
-        slopes = jax.jacfwd(lambda at: whitened_errors(network, beliefs.write(state, at)))(beliefs.read(state.units))
-        return {name: fields["mean"] for name, fields in beliefs.split(_marginal_std(slopes)).items()}
+        std = _marginal_std(_slopes(network, state, beliefs))
+        return {name: fields["mean"] for name, fields in beliefs.split(std).items()}
+
+    def covariance(self, network: Network, state: RunState, name: str) -> Any:
+        beliefs = Coordinates.inferred(network, state)
+        root, lengths = _scaled_root(jax.lax.stop_gradient(_slopes(network, state, beliefs)))
+        rows = (root / lengths[:, None])[beliefs.split(np.arange(beliefs.size))[name]["mean"].ravel()]
+        return rows @ rows.T
 
     def response(self, network: Network, state: RunState) -> Any:
         """How fast beliefs relax along the direction in which a change of the data pushes them."""
@@ -70,13 +76,24 @@ def _order_zero(coordinates: Coordinates) -> np.ndarray:
     return np.concatenate([np.indices(shape)[-2].ravel() == 0 for shape in coordinates.shapes.values()])
 
 
-def _marginal_std(slopes: Any) -> Any:
-    """sqrt(diag((AᵀA)⁻¹)), through QR because AᵀA would square a condition number that is often 1e8."""
+def _slopes(network: Network, state: RunState, beliefs: Coordinates) -> Any:
+    return jax.jacfwd(lambda at: whitened_errors(network, beliefs.write(state, at)))(beliefs.read(state.units))
+
+
+def _scaled_root(slopes: Any) -> tuple[Any, Any]:
+    """A root of (AᵀA)⁻¹ once A's columns have length 1, and their lengths.
+
+    It goes through QR because AᵀA would square a condition number that is often 1e8.
+    """
     identity = jnp.eye(slopes.shape[1])
     lengths = jnp.linalg.norm(slopes, axis=0)
     lengths = jnp.where(lengths > 0, lengths, 1.0)
     triangle = jnp.linalg.qr(jnp.concatenate([slopes / lengths, _RIDGE * identity]), mode="r")
-    root = jax.scipy.linalg.solve_triangular(triangle, identity)
+    return jax.scipy.linalg.solve_triangular(triangle, identity), lengths
+
+
+def _marginal_std(slopes: Any) -> Any:
+    root, lengths = _scaled_root(slopes)
     covariance = root @ root.T
     variance = jnp.diag(covariance)
     owed_to_ridge = _RIDGE**2 * (covariance**2).sum(axis=1)

@@ -32,7 +32,7 @@ class World(Unit):
     kind = "world"
     role = "source"
     runs_in_populations = True
-    always_recorded = True
+    stored = ("mean",)
     linear = True  # nothing of it takes part in the move
 
     def __init__(
