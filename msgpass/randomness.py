@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+import itertools
+from collections.abc import Callable, Iterator
 
 import numpy as np
 
@@ -11,8 +12,15 @@ _REACH = 13  # in smoothnesses: the autocorrelation is below 1e-18 past it
 
 def sensor_noise(random: np.random.Generator, count: int, size: int, step: float, smoothness: float) -> np.ndarray:
     """Values at `count` moments `step` apart. White noise has variance 1 for each sample."""
+    return next(sensor_blocks(random, count, size, step, smoothness))
+
+
+def sensor_blocks(
+    random: np.random.Generator, count: int, size: int, step: float, smoothness: float
+) -> Iterator[np.ndarray]:
+    """One endless record of `sensor_noise`, `count` moments at a time."""
     if smoothness == 0:
-        return random.standard_normal((count, size))
+        return (random.standard_normal((count, size)) for _ in itertools.count())
     return _stationary(
         random, count, size, smoothness / step, lambda lag: np.exp(-((lag * step / smoothness) ** 2) / 4)
     )
@@ -20,10 +28,17 @@ def sensor_noise(random: np.random.Generator, count: int, size: int, step: float
 
 def motion_noise(random: np.random.Generator, count: int, size: int, step: float, smoothness: float) -> np.ndarray:
     """Averages over `count` intervals of length `step`. White noise has variance 1 for each unit of time."""
+    return next(motion_blocks(random, count, size, step, smoothness))
+
+
+def motion_blocks(
+    random: np.random.Generator, count: int, size: int, step: float, smoothness: float
+) -> Iterator[np.ndarray]:
+    """One endless record of `motion_noise`, `count` intervals at a time."""
     if smoothness == 0:
-        return random.standard_normal((count, size)) / np.sqrt(step)
+        return (block / np.sqrt(step) for block in sensor_blocks(random, count, size, step, 0))
     if smoothness > 30 * step:  # the average is the value, and the differences below would lose their digits
-        return sensor_noise(random, count, size, step, smoothness)
+        return sensor_blocks(random, count, size, step, smoothness)
     from scipy.special import erfc
 
     def twice_integrated(lag: np.ndarray) -> np.ndarray:
@@ -40,7 +55,7 @@ def motion_noise(random: np.random.Generator, count: int, size: int, step: float
 
 def _stationary(
     random: np.random.Generator, count: int, size: int, width: float, autocovariance: Callable[[np.ndarray], np.ndarray]
-) -> np.ndarray:
+) -> Iterator[np.ndarray]:
     """White noise through the kernel that has this autocovariance. A longer record begins as the shorter one does."""
     from scipy.signal import oaconvolve
 
@@ -49,4 +64,6 @@ def _stationary(
     spectrum = np.fft.fft(autocovariance(np.abs(lags))).real
     kernel = np.fft.fftshift(np.fft.ifft(np.sqrt(spectrum.clip(0))).real)
     white = random.standard_normal((count + 2 * reach, size))
-    return oaconvolve(white, kernel[:, None], "valid", axes=0) if count else white[:0]
+    while True:
+        yield oaconvolve(white, kernel[:, None], "valid", axes=0) if count else white[:0]
+        white = np.concatenate([white[count:], random.standard_normal((count, size))])

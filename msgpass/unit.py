@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any, ClassVar, Literal, NamedTuple
@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from msgpass.rules.base import Rule
 
 Fields = dict[str, Any]  # a unit's run state, or its report: arrays by name
+NOT_FINITE = 4096  # the fault code of a value that is no longer a number; codes for its causes lie above
 Role = Literal["source", "factor", "belief"]
 
 
@@ -145,6 +146,10 @@ class Unit(Structured):
         """The samples at which missing data change a linear unit's equations."""
         return None
 
+    def draws(self, samples: int, dt: float, random: np.random.Generator) -> Iterator[np.ndarray] | None:
+        """For a unit that makes its own random data: endless blocks of `samples` encoded rows."""
+        return None
+
     def explain(self, fault: int, name: str, where: str) -> StoppedError:
         return DivergenceError(
             f"The run diverged at unit {name!r} at {where}: its value is no longer finite. Under Euler, lower the "
@@ -198,7 +203,13 @@ class Unit(Structured):
     def fault(self, state: Fields, inbox: Inbox, context: Context) -> Any:
         """0, or a code for `explain`. The highest code in the circuit is the one reported."""
         total = sum(jnp.sum(value) for value in jax.tree.leaves(state))
-        return jnp.where(jnp.isfinite(total), 0, 1)
+        return jnp.where(jnp.isfinite(total), 0, NOT_FINITE)
+
+
+def keeps_numbers(encode: Any) -> Any:
+    """Marks an `encode` that returns `width` finite numbers as they are, with no gaps. A step then skips the call."""
+    encode.keeps_numbers = True
+    return encode
 
 
 class Request(SimpleNamespace):

@@ -72,10 +72,8 @@ class Blueprint:
         return self.packed[1]
 
     def check_functions(self) -> None:
-        if self._functions:
-            with jax.enable_x64(True):
-                for function in self._functions:
-                    function.check_unchanged()
+        for function in self._functions:
+            function.check_unchanged()
 
     def failure(self, faults: np.ndarray, sample: int, time: float) -> StoppedError:
         name = self.wiring.names[faults.argmax()]

@@ -56,6 +56,16 @@ class GroupedProgram:
 
         return perform
 
+    def whole_sample(self) -> tuple[Callable[..., Any], Mapping[str, Fields]]:
+        whole, places = self._program.whole_sample()
+
+        def perform(constants: Any, state: Any, rows: np.ndarray) -> tuple[Any, np.ndarray]:
+            state, outcome = whole(constants, state, rows[:, self._columns])
+            record, faults = np.split(np.asarray(outcome), [-len(self._fault_order)])
+            return state, np.concatenate([record, self.by_unit(faults)])
+
+        return perform, _ByMember(places, self._grouping.place, axis=0)
+
     def record(self, selection: Selection) -> Callable[..., Any]:
         selection, names = self._select(selection)
         record = self._program.record(selection)

@@ -6,6 +6,7 @@ import functools
 from collections.abc import Callable, Hashable, Mapping
 from typing import Any, NamedTuple
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 
@@ -94,16 +95,39 @@ class Program:
         """
 
         def perform(network: Network, state: RunState, rows: Any) -> tuple[Any, Any]:
-            if observing:
-                streams = dict(zip([*self.widths, CLOCK], jnp.split(rows, np.cumsum(list(self.widths.values())), 1)))
-                state = _observe(network, state, streams[CLOCK][0, 3].astype(int), streams)
+            state = self._observe_rows(network, state, rows) if observing else state
             network = network.assuming(settling=settling)
             state = network.perform(state, network.schedule[first:last])
             faults = network.faults(state) if last == len(network.schedule) else [0]
             return self.state.pack(state), jnp.concatenate([jnp.ravel(jnp.asarray(codes)) for codes in faults])
 
-        rows = np.zeros((1 + self.lookahead, sum(self.widths.values()) + 4))
-        return self.function(("segment", first, last, observing, settling), perform, rows if observing else None)
+        return self.function(("segment", first, last, observing, settling), perform, self._rows if observing else None)
+
+    def whole_sample(self) -> tuple[Callable[..., Any], dict[str, dict[str, np.ndarray]]]:
+        """(constants, state, rows) -> (state, outcome), and where in `outcome` each recorded field lies.
+
+        Each array that a call returns costs more than a small circuit's arithmetic, so one vector holds the highest
+        fault code, then the "beliefs" record, then every fault code.
+        """
+
+        def perform(network: Network, state: RunState, rows: Any) -> tuple[Any, Any]:
+            state = network.perform(self._observe_rows(network, state, rows), network.schedule)
+            record = jax.tree.map(jnp.asarray, recorded(network, state, Selection("beliefs")))
+            faults, layout = jnp.concatenate([codes.ravel() for codes in network.faults(state)]), Skeleton(record)
+            ends = 1 + np.cumsum([slot.size for slot in layout.slots])
+            self._places = layout.fill([np.arange(e - s.size, e).reshape(s.shape) for s, e in zip(layout.slots, ends)])
+            parts = [faults.max(), *layout.arrays(record), faults]
+            return self.state.pack(state), jnp.concatenate([part.ravel().astype(float) for part in parts])
+
+        return self.function("whole sample", perform, self._rows), self._places
+
+    @property
+    def _rows(self) -> np.ndarray:
+        return np.zeros((1 + self.lookahead, sum(self.widths.values()) + 4))
+
+    def _observe_rows(self, network: Network, state: RunState, rows: Any) -> RunState:
+        streams = dict(zip([*self.widths, CLOCK], jnp.split(rows, np.cumsum(list(self.widths.values())), 1)))
+        return _observe(network, state, streams[CLOCK][0, 3].astype(int), streams)
 
     def record(self, selection: Selection) -> Callable[..., Any]:
         return self.function(selection, lambda network, state: recorded(network, state, selection))

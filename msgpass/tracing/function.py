@@ -18,6 +18,7 @@ from msgpass.errors import FunctionError
 from msgpass.tracing import jaxprs
 from msgpass.tracing.namespace import LIBRARIES, library_of, names_read, stand_in
 from msgpass.tracing.proxy import Proxy, UntraceableError, unwrap
+from msgpass.tracing.watch import Watch
 
 _LIBRARY_FOLDERS = tuple(
     os.path.dirname(path) + os.sep for path in (str(np.__file__), str(jax.__file__), os.path.dirname(__file__))
@@ -53,6 +54,7 @@ class TracedFunction:
             p.name for p in inspect.signature(function).parameters.values() if p.kind is p.POSITIONAL_ONLY
         ]
         self.reads_outside = _reads_outside(function)
+        self._watch = Watch(function)
         self._probes = [_nearby(examples, spread) for spread in (0.01, 1.0, -1.0)]
         self._convert: Callable[[Any], Any] = np.array
         with jax.enable_x64(True), np.errstate(all="ignore"):
@@ -86,8 +88,20 @@ class TracedFunction:
         degrees = [jaxprs.AFFINE if name in names else jaxprs.CONSTANT for name in self.arguments]
         return jaxprs.degree(self._jaxpr, degrees) <= jaxprs.AFFINE
 
+    def probes(self) -> list[dict[str, np.ndarray]]:
+        """Arguments, near its examples and far from them, at which other functions would give other answers."""
+        scaled = ({name: scale * value for name, value in self._probes[1].items()} for scale in (0.01, 30, -30, 1000))
+        return [*self._probes, *scaled]
+
+    def answer(self, probe: Mapping[str, np.ndarray]) -> np.ndarray:
+        """What the user's own function returns, flat; empty outside its domain."""
+        with jax.enable_x64(True), np.errstate(all="ignore"):
+            return np.frombuffer(self._answer(probe))
+
     def check_unchanged(self) -> None:
-        with np.errstate(all="ignore"):
+        if self._watch.is_unchanged():
+            return
+        with jax.enable_x64(True), np.errstate(all="ignore"):
             if any(self._answer(probe) != answer for probe, answer in zip(self._probes, self._answers)):
                 raise FunctionError(
                     f"{self.title} no longer gives the answers that it gave when the circuit was built: a variable "

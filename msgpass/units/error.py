@@ -16,7 +16,7 @@ from msgpass.generalized import MOST_ORDERS, shift_up
 from msgpass.normal import Normal
 from msgpass.ports import Edge, Inbox, Port
 from msgpass.tracing.function import arguments_of
-from msgpass.unit import Context, Fields, Request, Unit, like
+from msgpass.unit import NOT_FINITE, Context, Fields, Request, Unit, like
 from msgpass.units.noise import Noise, Precision
 from msgpass.units.prediction import Prediction
 
@@ -26,7 +26,7 @@ if TYPE_CHECKING:
 ARGUMENT = "argument:"  # begins the name of the port for each argument of the prediction
 MODULATOR = "precision:"  # likewise, for each argument of the log precision
 _DIVERGED_MISFIT = 1e40  # εᵀξ: errors of 1e20 standard deviations
-_RUNAWAY, _UNDEFINED = 1, 3
+_UNDEFINED = NOT_FINITE + 1
 
 
 class Error(Unit):
@@ -295,9 +295,10 @@ class Error(Unit):
 
     def fault(self, state: Fields, inbox: Inbox, context: Context) -> Any:
         misfit = jnp.sum(self.whitened_error(state, inbox, context) ** 2)
-        return jnp.where(
-            jnp.isfinite(state["error"].sum()), jnp.where(misfit < _DIVERGED_MISFIT, 0, _RUNAWAY), _UNDEFINED
-        )
+        # The code is the misfit's binary exponent, so that the unit that has run furthest is the one named.
+        exponent = (jax.lax.bitcast_convert_type(misfit, jnp.int64) >> 52) & 2047
+        runaway = jnp.where(misfit < _DIVERGED_MISFIT, 0, exponent)
+        return jnp.where(jnp.isfinite(state["error"].sum()), runaway, _UNDEFINED)
 
 
 def _identity(mean: Any) -> Any:

@@ -12,7 +12,7 @@ from msgpass import checks
 from msgpass.errors import InputError, unknown_name
 from msgpass.normal import Normal
 from msgpass.ports import Edge, Inbox, Port
-from msgpass.unit import Context, Fields, Request, Sample, Unit, like
+from msgpass.unit import NOT_FINITE, Context, Fields, Request, Sample, Unit, like
 
 if TYPE_CHECKING:
     from msgpass.circuit import Circuit
@@ -147,7 +147,7 @@ class Parameter(Unit):
         return {name: value.reshape(1, *(self.initial.shape or (1,))) for name, value in fields.items()}
 
     def fault(self, state: Fields, inbox: Inbox, context: Context) -> Any:
-        return jnp.where(jnp.abs(state["mean"]).sum() < 1e150, 0, 2)
+        return jnp.where(jnp.abs(state["mean"]).sum() < 1e150, 0, NOT_FINITE)
 
 
 class LogPrecision(Parameter):

@@ -12,7 +12,7 @@ from msgpass import checks
 from msgpass.errors import InputError, unknown_name
 from msgpass.generalized import MOST_ORDERS, embed, shift_down, with_orders
 from msgpass.ports import Inbox, Port
-from msgpass.unit import Context, Fields, Sample, Unit
+from msgpass.unit import Context, Fields, Sample, Unit, keeps_numbers
 
 if TYPE_CHECKING:
     from msgpass.circuit import Circuit
@@ -51,6 +51,7 @@ class Signal(Unit):
     def settings(self) -> dict[str, Any]:
         return {"size": self.width, "orders": self.orders, "window": self.window or min(self.orders, _CAUSAL_WINDOW)}
 
+    @keeps_numbers
     def encode(self, record: Any, first: int) -> np.ndarray:
         if isinstance(record, list | tuple) and any(sample is None for sample in record):
             shape = next((np.shape(sample) for sample in record if sample is not None), (self.width,))
@@ -195,6 +196,7 @@ class Input(Signal):
         super().set(name, value)
         self.required = False
 
+    @keeps_numbers
     def encode(self, record: Any, first: int) -> np.ndarray:
         samples = super().encode(record, first)
         if np.isnan(samples).any():

@@ -13,7 +13,7 @@ from msgpass.errors import unknown_name
 from msgpass.generalized import MOST_ORDERS, shift_down, with_orders
 from msgpass.normal import Normal
 from msgpass.ports import Inbox, Port
-from msgpass.unit import Context, Fields, Sample, Unit
+from msgpass.unit import NOT_FINITE, Context, Fields, Sample, Unit
 
 if TYPE_CHECKING:
     from msgpass.circuit import Circuit
@@ -89,7 +89,7 @@ class State(Unit):
         return {"mean": state["mean"], "input": state["input"], "step": state["mean"] - state["before"]}
 
     def fault(self, state: Fields, inbox: Inbox, context: Context) -> Any:
-        return jnp.where(jnp.abs(state["mean"]).sum() < 1e150, 0, 2)
+        return jnp.where(jnp.abs(state["mean"]).sum() < 1e150, 0, NOT_FINITE)
 
 
 class Hidden(State):

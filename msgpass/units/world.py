@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import TYPE_CHECKING, Any
 
 import jax
@@ -12,9 +12,9 @@ import numpy as np
 from msgpass import checks
 from msgpass.errors import DivergenceError, InputError, StoppedError, WiringError, about, listing, unknown_name
 from msgpass.ports import Inbox, Port
-from msgpass.randomness import motion_noise, sensor_noise
+from msgpass.randomness import motion_blocks, sensor_blocks
 from msgpass.tracing.function import TracedFunction, arguments_of, title_of
-from msgpass.unit import Context, Fields, Request, Sample, Unit, like
+from msgpass.unit import NOT_FINITE, Context, Fields, Request, Sample, Unit, like
 from msgpass.units.signal import WorldPort
 
 if TYPE_CHECKING:
@@ -111,13 +111,24 @@ class World(Unit):
         else:
             super().set("initial" if name == "x" else name, value)
 
-    def disturbances(self, samples: int, dt: float, random: np.random.Generator, force: Any, noise: Any) -> np.ndarray:
-        """The world's record: for each sample, what is added to dx/dt over the interval after it, then to y."""
+    def draws(self, samples: int, dt: float, random: np.random.Generator) -> Iterator[np.ndarray]:
+        """The world's own noise: for each sample, what is added to dx/dt over the interval after it, then to y."""
         smoothness = dt / 2 if self.smoothness is None else float(self.smoothness)
         size, step, steps = self.initial.size, dt / self.substeps, samples * self.substeps
         motion_random, sensor_random = random.spawn(2)
-        pushes = self.motion_std * motion_noise(motion_random, steps, size, step, smoothness)
-        errors = self.sensor_std * sensor_noise(sensor_random, samples, self.sensor_std.size, dt, smoothness)
+        for pushes, errors in zip(
+            motion_blocks(motion_random, steps, size, step, smoothness),
+            sensor_blocks(sensor_random, samples, self.sensor_std.size, dt, smoothness),
+        ):
+            yield np.hstack(
+                [(self.motion_std * pushes).reshape(samples, self.substeps * size), self.sensor_std * errors]
+            )
+
+    def disturbances(self, samples: int, dt: float, random: np.random.Generator, force: Any, noise: Any) -> np.ndarray:
+        """The world's record: its own noise, with the outside force and sensor noise added."""
+        size, step, steps = self.initial.size, dt / self.substeps, samples * self.substeps
+        pushes, errors = np.hsplit(next(self.draws(samples, dt, random)), [self.substeps * size])
+        pushes = pushes.reshape(steps, size)
         if callable(force):
             pushes += _record([force(time) for time in (np.arange(steps) + 0.5) * step], steps, size, "force")
         elif force is not None:
@@ -172,7 +183,7 @@ class World(Unit):
         return {"mean": state["x"]}
 
     def fault(self, state: Fields, inbox: Inbox, context: Context) -> Any:
-        return jnp.where(jnp.abs(state["x"]).sum() + jnp.abs(state["y"]).sum() < 1e18, 0, 4)
+        return jnp.where(jnp.abs(state["x"]).sum() + jnp.abs(state["y"]).sum() < 1e18, 0, NOT_FINITE + 2)
 
 
 def runge_kutta_rate(rate: Callable[[Any, float], Any], x: Any, step: Any) -> Any:
