@@ -36,8 +36,10 @@ class Rule(Structured):
         self.check(wiring)
         if self.learning != "auto" or not any(unit.parameter_like for unit in wiring.units):
             return self
+        from msgpass.learning import ideal  # which builds on the rules
+
         suited = self.copy()
-        suited.learning = "local"
+        suited.learning = "ideal" if ideal.applies_to(wiring) else "local"
         return suited
 
     def learner(self, network: Network, state: RunState) -> Learner:

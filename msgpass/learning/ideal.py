@@ -1,0 +1,86 @@
+"""Evidence with the states integrated out: the gradient of ln p(this sample | the earlier ones).
+
+A learned unit's message is ∂F/∂θ at one guess of the states. Its average over all that the states may be is this
+gradient, which the ideal observer of the same error units gives by carrying its own derivatives through time. It does
+not depend on the gain or on the number of orders, and states cannot absorb the error that a precision should explain.
+"""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+import jax
+import jax.numpy as jnp
+
+from msgpass.learning.evidence import Evidence, Learned
+from msgpass.observer.filtering import Observer, obstacle
+from msgpass.units.error import Error
+from msgpass.units.parameter import is_prior
+
+if TYPE_CHECKING:
+    from msgpass.engine.network import RunState, Wiring
+
+# Each sample costs about (learned values) x (error channels)³.
+_MOST_VALUES, _MOST_WORK = 200, 200_000
+_OUTLYING = 6.0  # standard deviations of a sample's summed squared error
+
+
+def applies_to(wiring: Wiring) -> bool:
+    units = dict(zip(wiring.names, wiring.units))
+    priors = {edge.source for edge in wiring.edges if units[edge.target].parameter_like and is_prior(edge)}
+    values = sum(unit.example().size for unit in wiring.units if unit.parameter_like)
+    channels = sum(unit.size for name, unit in units.items() if isinstance(unit, Error) and name not in priors)
+    if values > _MOST_VALUES or values * channels**3 > _MOST_WORK or not channels:
+        return False
+    # A prior that reads other beliefs, or a raw connection, teaches through messages alone.
+    for edge in wiring.edges:
+        if edge.source in priors and edge.source_port not in ("value", "self"):
+            return False
+        if units[edge.target].parameter_like and (edge.weight.ndim or not isinstance(units[edge.source], Error)):
+            return False
+    return obstacle(wiring) is None
+
+
+def start_observer(learned: Learned, state: RunState) -> tuple[Any, Any]:
+    """The observer's memory, and its derivative by each learned value."""
+    memory = Observer(learned.network, state).start()
+    return memory, jax.tree.map(lambda leaf: jnp.zeros((learned.size, *leaf.shape)), memory)
+
+
+def ideal_evidence(learned: Learned, state: RunState, carried: tuple[Any, Any]) -> tuple[Evidence, tuple[Any, Any]]:
+    observer = Observer(learned.network, state)
+
+    def advance(memory: Any, shift: Any) -> tuple[tuple[Any, Any, Any], Any]:
+        after, surprise = observer.advance(memory, _shifted(learned, state, shift))
+        return (after, surprise.errors, surprise.variances), surprise.counted > 0
+
+    def along(memory_slope: Any, direction: Any) -> Any:
+        return jax.jvp(advance, (carried[0], jnp.zeros(learned.size)), (memory_slope, direction), has_aux=True)
+
+    found, slopes, counted = jax.vmap(along, out_axes=(None, 0, None))(carried[1], jnp.eye(learned.size))
+    (memory, errors, variances), (memory_slopes, error_slopes, variance_slopes) = found, slopes
+    spread = jnp.sqrt(jnp.where(counted, variances, 1.0))
+    z = jnp.where(counted, errors / spread, 0.0)
+    shifts = jnp.where(counted, error_slopes / spread, 0.0)
+    stretches = jnp.where(counted, variance_slopes / spread**2, 0.0)
+    trust: Any = 1.0
+    if learned.is_precision.any():
+        # While a precision is still far too high, one sample would otherwise count for thousands.
+        count = counted.sum()
+        trust = jnp.minimum(1.0, (count + _OUTLYING * jnp.sqrt(2 * count) + _OUTLYING) / (z @ z))
+    score = -trust * (shifts * z).sum(axis=1) + (stretches * (trust * z**2 - 1)).sum(axis=1) / 2
+    information = (trust * shifts[:, None] * shifts + stretches[:, None] * stretches / 2).sum(axis=2)
+    return Evidence(score, information), (memory, memory_slopes)
+
+
+def _shifted(learned: Learned, state: RunState, shift: Any) -> RunState:
+    """Each error unit's copy of a learned value moves by the weight of the edge that answers it, so lesions count."""
+    network, shifts, messages = learned.network, learned.split(shift), list(state.messages)
+    for name in learned.names:
+        answers = [network.edges[index] for index in network.routes.incoming[name]]
+        for index in network.routes.outgoing[name]:
+            edge = network.edges[index]
+            heard = sum(a.weight for a in answers if (a.source, a.source_port) == (edge.target, edge.target_port))
+            share = heard if edge.weight.ndim else heard / jnp.where(edge.weight > 0, edge.weight, jnp.inf)
+            messages[index] = {"value": messages[index]["value"] + share * shifts[name]["mean"]}
+    return state._replace(messages=messages)
