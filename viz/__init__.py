@@ -1,1 +1,13 @@
-"""Diagrams and plots."""
+"""Diagrams of circuits, plots of traces, and the replay page."""
+
+from viz.drawing import VIEWS, draw
+from viz.picture import Picture, panels
+from viz.plots import (
+    plot_action,
+    plot_beliefs,
+    plot_errors,
+    plot_free_energy,
+    plot_learning,
+    plot_probabilities,
+    plot_trace,
+)

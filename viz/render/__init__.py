@@ -1,0 +1,1 @@
+"""From diagrams to files."""

@@ -1,0 +1,1 @@
+"""Views: functions from a circuit's graph to diagrams."""
