@@ -31,6 +31,7 @@ class GroupedProgram:
         grouped = {
             name: index for index, name in enumerate(name for names in grouping.members.values() for name in names)
         }
+        self.order, self._edges = tuple(grouped), original.edges
         self._fault_order = np.array([grouped[name] for name in original.names])
         ends = dict(zip(self.widths, np.cumsum(list(self.widths.values()))))
         takers = [name for first in program.widths for name in grouping.members[first]]
@@ -59,9 +60,11 @@ class GroupedProgram:
     def whole_sample(self) -> tuple[Callable[..., Any], Mapping[str, Fields]]:
         whole, places = self._program.whole_sample()
 
-        def perform(constants: Any, state: Any, rows: np.ndarray) -> tuple[Any, np.ndarray]:
-            state, outcome = whole(constants, state, rows[:, self._columns])
-            record, faults = np.split(np.asarray(outcome), [-len(self._fault_order)])
+        def perform(constants: Any, state: Any, rows: Any) -> tuple[Any, np.ndarray]:
+            state, outcome = whole(
+                constants, state, np.reshape(rows, (1 + self.lookahead, -1))[:, self._columns].ravel().tolist()
+            )
+            record, faults = np.split(outcome, [-len(self._fault_order)])
             return state, np.concatenate([record, self.by_unit(faults)])
 
         return perform, _ByMember(places, self._grouping.place, axis=0)
@@ -86,6 +89,40 @@ class GroupedProgram:
             }
 
         return by_edge
+
+    def unpack(self, state: list[Any]) -> RunState:
+        whole, place = self._program.unpack(state), self._grouping.place
+
+        def of_member(fields: Fields, name: str) -> Fields:
+            return {field: values[place[name][1], ...] for field, values in fields.items()}
+
+        sent = {
+            i: message for indices, message in zip(self._grouping.bundled, whole.messages) for i in indices.tolist()
+        }
+        return whole._replace(
+            units={name: of_member(whole.units[first], name) for name, (first, _) in place.items()},
+            messages=[of_member(sent[i], edge.source) for i, edge in enumerate(self._edges)],
+            due={name: whole.due[first] for name, (first, _) in place.items() if first in whole.due},
+        )
+
+    def pack(self, state: RunState) -> list[Any]:
+        members = self._grouping.members
+
+        def stacked(parts: list[Fields]) -> Fields:
+            return {field: np.stack([part[field] for part in parts]) for field in parts[0]}
+
+        def bundle(source: str, indices: list[int]) -> Fields:
+            sent = {self._edges[i].source: state.messages[i] for i in indices}
+            unread = state.messages[indices[0]]  # stands for the members that have no edge in this bundle
+            return stacked([sent.get(name, unread) for name in members[source]])
+
+        edges = zip(self._grouping.wiring.edges, self._grouping.bundled)
+        whole = state._replace(
+            units={first: stacked([state.units[name] for name in names]) for first, names in members.items()},
+            messages=[bundle(edge.source, indices.tolist()) for edge, indices in edges],
+            due={first: due for first, due in state.due.items() if first in members},
+        )
+        return self._program.pack(whole)
 
     def by_unit(self, faults: np.ndarray) -> np.ndarray:
         return faults[self._fault_order] if faults.any() else faults

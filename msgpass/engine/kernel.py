@@ -26,18 +26,18 @@ _MOST_EQUATIONS = 6000
 _MOST_WORK = 70_000  # multiplications in one operation, past which threads and library kernels win
 
 
-def compile_function(function: Callable[..., Any], *examples: Any) -> Callable[..., Any]:
-    """Compile for arguments shaped like the examples."""
+def compile_function(function: Callable[..., Any], *examples: Any, reads_all: bool = False) -> Callable[..., Any]:
+    """Compile for arguments shaped like the examples. `reads_all` promises that the results depend on every one."""
     traced = jax.jit(function).trace(*examples)
     if jax.default_backend() != "cpu" or not _is_small(traced.jaxpr):
         return traced.lower().compile()
     layout: Any = jax.tree.structure(traced.out_info)
     program = traced.jaxpr
 
-    def kernel(*leaves: Any) -> tuple[Any, Any]:
+    def kernel(*leaves: Any) -> Any:
+        results = layout.unflatten(jax.core.eval_jaxpr(program.jaxpr, program.consts, *leaves))
         # XLA aborts on a kernel with an argument that nothing reads, so one extra result reads them all.
-        touch = sum(leaf.ravel()[0].astype(float) for leaf in leaves if leaf.size)
-        return layout.unflatten(jax.core.eval_jaxpr(program.jaxpr, program.consts, *leaves)), touch
+        return results if reads_all else (results, sum(leaf.ravel()[0].astype(float) for leaf in leaves if leaf.size))
 
     def as_one_kernel(*arguments: Any) -> Any:
         return set_xla_metadata(jax.jit(kernel)(*jax.tree.leaves(arguments)), **_ONE_KERNEL)
@@ -46,7 +46,7 @@ def compile_function(function: Callable[..., Any], *examples: Any) -> Callable[.
         compiled = jax.jit(as_one_kernel).lower(*examples).compile(_ONE_KERNEL_OPTIONS)
     except jax.errors.JaxRuntimeError:  # an operation in a user's function that only the runtime can do
         return traced.lower().compile()
-    return lambda *arguments: compiled(*arguments)[0]
+    return compiled if reads_all else lambda *arguments: compiled(*arguments)[0]
 
 
 def _is_small(program: Any) -> bool:

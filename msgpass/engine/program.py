@@ -12,6 +12,7 @@ import numpy as np
 
 from msgpass.engine.blueprint import Blueprint
 from msgpass.engine.grouped import GroupedProgram
+from msgpass.engine.inline import compile_step
 from msgpass.engine.kernel import compile_function
 from msgpass.engine.loop import Loop
 from msgpass.engine.network import Network, RunState, Setup
@@ -69,6 +70,7 @@ class Program:
             state = network.start()  # adds what units and the rule prepare to `constants`
             self.constants, self.state = Skeleton(constants), Skeleton(state)
             self.widths = {name: unit.width for name, unit in network.units.items() if unit.width}
+            self.order = tuple(network.units)  # in which the rule's memory holds them
             self.lookahead = network.rule.lookahead
             return self.constants.pack(constants), self.state.pack(state), network.rule.response(network, state)
 
@@ -104,7 +106,7 @@ class Program:
         return self.function(("segment", first, last, observing, settling), perform, self._rows if observing else None)
 
     def whole_sample(self) -> tuple[Callable[..., Any], dict[str, dict[str, np.ndarray]]]:
-        """(constants, state, rows) -> (state, outcome), and where in `outcome` each recorded field lies.
+        """(constants, state, flat rows) -> (state, outcome), and where in `outcome` each recorded field lies.
 
         Each array that a call returns costs more than a small circuit's arithmetic, so one vector holds the highest
         fault code, then the "beliefs" record, then every fault code.
@@ -119,7 +121,7 @@ class Program:
             parts = [faults.max(), *layout.arrays(record), faults]
             return self.state.pack(state), jnp.concatenate([part.ravel().astype(float) for part in parts])
 
-        return self.function("whole sample", perform, self._rows), self._places
+        return self.function("whole sample", perform, self._rows, compiler=compile_step)(), self._places
 
     @property
     def _rows(self) -> np.ndarray:
@@ -138,16 +140,23 @@ class Program:
     def response(self) -> Callable[..., Any]:
         return self.function("response", lambda network, state: network.rule.response(network, state))
 
-    def function(self, key: Hashable, function: Callable[..., Any], *examples: Any) -> Callable[..., Any]:
+    def unpack(self, state: list[Any]) -> RunState:
+        """In NumPy, by the circuit's own units and edges."""
+        return self.state.unpack([np.array(part) for part in state])
+
+    def pack(self, state: RunState) -> list[Any]:
+        return self.state.pack(state, np)
+
+    def function(
+        self, key: Hashable, function: Callable[..., Any], *examples: Any, compiler: Any = compile_function
+    ) -> Callable[..., Any]:
         """Compile `function(network, state, ...)` into a function of the packed constants and state."""
 
         def packed(constants: list[Any], state: list[Any], *arguments: Any) -> Any:
             return function(Network(self.constants.unpack(constants), self._mode), self.state.unpack(state), *arguments)
 
         if key not in self._compiled:
-            self._compiled[key] = compile_function(
-                packed, self.constants.packed_slots, self.state.packed_slots, *examples
-            )
+            self._compiled[key] = compiler(packed, self.constants.packed_slots, self.state.packed_slots, *examples)
         return self._compiled[key]
 
 
