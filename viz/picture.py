@@ -10,6 +10,7 @@ from pathlib import Path
 import numpy as np
 
 import msgpass as mp
+from msgpass.storage.atomic import whole_file
 from viz.diagram import Diagram
 from viz.notation import printable
 from viz.render import canvas, dot, scene, shapes, svg
@@ -82,11 +83,12 @@ def panels(*rows: Picture | Sequence[Picture], title: str = "") -> Picture:
 
 def checked_path(path: str | os.PathLike[str], endings: Sequence[str]) -> Path:
     if not isinstance(path, str | os.PathLike) or Path(path).suffix.lower() not in endings:
-        raise mp.InputError(f"Cannot write {str(path)!r}: the file's name must end in {', '.join(endings)}.")
+        raise mp.InputError(f"Cannot write {os.path.basename(str(path))!r}: the name must end in {', '.join(endings)}.")
     return Path(path)
 
 
 def write(path: Path, content: bytes) -> Path:
     path.parent.mkdir(parents=True, exist_ok=True)
-    path.write_bytes(content)
+    with whole_file(path) as draft:
+        draft.write_bytes(content)
     return path

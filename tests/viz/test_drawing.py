@@ -28,7 +28,8 @@ def test_the_ends_drawn_are_the_signs_of_the_edges(circuit):
         (end,) = {path.get("class") for path in group.findall(f"{SVG}path")} - {"line"}
         drawn[group.get("data-source"), group.get("data-target"), {"arrow": +1, "dot": -1}[end]] += 1
     assert drawn == signed_edges(circuit)
-    edges = pygraphviz.AGraph(string=picture.dot()).edges()
+    graph = pygraphviz.AGraph(string=picture.dot())
+    edges = graph.edges()
     assert Counter((*edge, -1 if edge.attr["arrowhead"] == "dot" else +1) for edge in edges) == signed_edges(circuit)
 
 
