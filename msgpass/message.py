@@ -46,17 +46,19 @@ class Messages(list[Message]):
 class Belief:
     """One unit's belief at one moment. `mean` and `std` are of order 0; `generalized` holds every order."""
 
-    def __init__(self, name: str, read: Callable[[str, int | None], np.ndarray]) -> None:
+    __slots__ = ("_read", "mean", "name")
+
+    def __init__(self, name: str, read: Callable[[str, str, int | None], np.ndarray]) -> None:
         self.name, self._read = name, read
-        self.mean = read("mean", 0)
+        self.mean = read(name, "mean", 0)
 
     @property
     def std(self) -> np.ndarray:
-        return self._read("std", 0)
+        return self._read(self.name, "std", 0)
 
     @property
     def generalized(self) -> np.ndarray:
-        return self._read("mean", None)
+        return self._read(self.name, "mean", None)
 
     def __repr__(self) -> str:
         return f"Belief({self.name!r}, mean={brief(self.mean)})"

@@ -2,61 +2,105 @@
 
 from __future__ import annotations
 
-import functools
 from collections import deque
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
 
-from msgpass import checks
+from msgpass import checks, frames
 from msgpass.circuit import Circuit
 from msgpass.engine.blueprint import Blueprint
-from msgpass.engine.program import CLOCK, Selection, group_of, launch
-from msgpass.errors import DivergenceError, OrderError, unknown_name
-from msgpass.feed import Feed
+from msgpass.engine.network import RunState
+from msgpass.engine.program import CLOCK, launch
+from msgpass.errors import DivergenceError, InputError, OrderError
+from msgpass.feed import Feed, Row
 from msgpass.message import Belief, Message, Messages
+from msgpass.moment import Moment, Reader
 from msgpass.rules import frozen
 from msgpass.rules.base import Rule
 from msgpass.rules.flow import Flow
 from msgpass.schedule import Step
-from msgpass.trace import of_order
+
+
+class Position(NamedTuple):
+    """All that changes as a scheduler runs."""
+
+    state: RunState
+    order: tuple[str, ...]  # of the units in the rule's memory
+    sample: int
+    time: float
+    next_pass: str | None
+    steps_done: int  # of the schedule, in this sample
+    unsent: int  # messages of the last step that `advance` has yet to return
+    idle: bool  # the open sample only fills the lookahead window
+    observed: int
+    last_observed_at: float
+    waiting: list[Row]
 
 
 class Scheduler:
     """Holds the run state of a circuit, and performs the same schedule that `run` compiles.
 
     Each sample is `observe`, `forward`, `backward`; `step` does all three, and `advance` sends one message. Only
-    `observe` advances time. With `lookahead=n`, the passes work on the sample observed n calls earlier.
+    `observe` advances time. With `lookahead=n`, the passes work on the sample observed n calls earlier. `seed` fixes
+    the noise of a coupled world, as it does in `simulate`.
     """
 
     def __init__(
-        self, circuit: Circuit, dt: float | None = None, *, times: Any = None, rule: Rule | None = None
+        self,
+        circuit: Circuit,
+        dt: float | None = None,
+        *,
+        times: Any = None,
+        rule: Rule | None = None,
+        seed: int | None = None,
     ) -> None:
         self._blueprint = Blueprint.of(circuit)
         self.circuit = circuit.copy()
-        self._rule = Flow() if rule is None else rule
-        self._feed = Feed(self._blueprint.takers, dt, times, getattr(self._rule, "lookahead", 0))
+        rule = Flow() if rule is None else rule
+        self.feed = Feed(self._blueprint.takers, dt, times, getattr(rule, "lookahead", 0), seed)
         with jax.enable_x64(True):
-            self._launch = launch(self._blueprint, self._rule, self._feed.dt, careful=True)
-        self._rule = self._rule.copy()
+            self._launch = launch(self._blueprint, rule, self.feed.dt, careful=True)
+        self._rule = rule.copy()
+        self._reader = Reader(self._blueprint, self._launch, self._rule)
+        self._step: Callable[..., Any] | None = None
         self._steps = self._blueprint.wiring.schedule
         self._turn = sum(step.pass_name == "forward" for step in self._steps)  # where the backward pass begins
-        if frozen.is_frozen(self._launch.response, self._feed.dt, None):
-            frozen.object_to(self._launch.response, self._feed.dt, None, self._rule)
+        if frozen.is_frozen(self._launch.response, self.feed.dt, None):
+            frozen.object_to(self._launch.response, self.feed.dt, None, self._rule)
         self.reset()
 
     def reset(self) -> None:
-        """Go back to before the first sample."""
-        self._feed.reset()
-        self._state = self._launch.state
-        self._records: dict[str, Any] = {}  # of the present state, by group
+        """Go back to before the first sample, forgetting what was learned. Nothing is compiled again."""
+        self.feed.reset()
+        self._now = Moment(self._reader, self._launch.state)
         self._pass: str | None = None  # the one that comes next, while a sample is open
         self._cursor = len(self._steps)
         self._unshown: deque[Message] = deque()
         self._idle = False  # the open sample only fills the lookahead window
         self.sample, self.time = -1, float("nan")
+
+    def warm_up(self, *, step_only: bool = False) -> None:
+        """Compile now, without advancing, so that no later step, pass or reading has to wait for the compiler.
+
+        `step_only` leaves out all but `step`, the means, the action and the free energy.
+        """
+        window, program, constants = self.feed.warm_up(), self._launch.program, self._launch.constants
+        with jax.enable_x64(True):
+            trial = Moment(self._reader, self._compiled_step()(constants, self._now.state, window)[0])
+            trial.record("beliefs")
+            if not step_only:
+                self._call(0, 0, window)
+                for first, last in ((0, self._turn), (self._turn, len(self._steps))):
+                    program.segment(first, last)(constants, trial.state, None)
+                program.messages()(constants, trial.state)
+                trial.record("std"), trial.record("details")
+
+    @property
+    def rule(self) -> Rule:
+        return self._rule.copy()
 
     @property
     def schedule(self) -> list[Step]:
@@ -71,7 +115,7 @@ class Scheduler:
 
     def observe(self, data: Mapping[str, Any] | None = None, /, *, time: float | None = None, **named: Any) -> None:
         """Take one sample, by unit name. A sensor left out is missing; a known input left out keeps its value."""
-        self._begin({**(data or {}), **named}, time, through=0)
+        self._begin(named if data is None else self._merged(data, named), time, False)
 
     def forward(self) -> Messages:
         """Carry errors up. Returns the messages sent."""
@@ -83,7 +127,7 @@ class Scheduler:
 
     def step(self, data: Mapping[str, Any] | None = None, /, *, time: float | None = None, **named: Any) -> None:
         """`observe`, `forward` and `backward` in one compiled call. `messages` then holds what was sent."""
-        self._begin({**(data or {}), **named}, time, through=len(self._steps))
+        self._begin(named if data is None else self._merged(data, named), time, True)
 
     def advance(self) -> Message | None:
         """Send one message, with any updates that come before it. Returns None when the sample is finished."""
@@ -100,10 +144,10 @@ class Scheduler:
     def finish(self) -> None:
         """With `lookahead`, step one sample that is still waiting for later ones, as `run` does at the record's end."""
         self._require_finished("finish")
-        if not self._feed.waiting:
+        if not self.feed.waiting:
             raise OrderError("No sample is waiting: every one observed has been stepped.")
-        self._open(self._feed.window(), len(self._steps))
-        self._feed.consume()
+        self._open(self.feed.window(), True)
+        self.feed.waiting.popleft()
 
     def settle(self, tolerance: float = 1e-10, most: int = 10_000) -> int:
         """Repeat both passes on the present sample, with time standing still, until no belief moves.
@@ -112,12 +156,13 @@ class Scheduler:
         """
         if self.sample < 0:
             raise OrderError("There is no sample to settle on. Call observe() first.")
-        before = self._beliefs()
+        before = self._now.means()
         for repeats in range(1, checks.whole(most, "most") + 1):
-            self._state = self._call(0, len(self._steps), settling=True)
-            self._records, self._pass, self._cursor = {}, None, len(self._steps)
+            self._now = self._call(0, len(self._steps), settling=True)
+            self._pass, self._cursor = None, len(self._steps)
             self._unshown.clear()
-            before, change = self._beliefs(), self._beliefs() - before
+            after = self._now.means()
+            before, change = after, after - before
             if (np.abs(change) <= tolerance * (1 + np.abs(before))).all():
                 return repeats
         raise DivergenceError(
@@ -135,14 +180,18 @@ class Scheduler:
 
     @property
     def free_energy(self) -> float:
-        return float(self._record("beliefs", self._state, self._records)[CLOCK]["free_energy"])
+        return float(self._now.read(CLOCK, "free_energy", 0))
 
     def belief(self, name: str) -> Belief:
-        return Belief(name, functools.partial(self._read, self._state, self._records, name))
+        return Belief(name, self._now.read)
+
+    def action(self, name: str = "a") -> np.ndarray:
+        """What to apply to the world until the next sample."""
+        return self._now.read(name, "mean", 0)
 
     def get(self, name: str, field: str, order: int | None = 0) -> np.ndarray:
         """The present value of any field that a trace records."""
-        return self._read(self._state, self._records, name, field, order)
+        return self._now.read(name, field, order)
 
     def error(self, name: str, order: int | None = 0) -> np.ndarray:
         """ε, as the unit computed it in the last forward pass."""
@@ -159,38 +208,97 @@ class Scheduler:
         """How far a state unit has moved in this sample."""
         return self.get(name, "step", order)
 
+    # Saving and resuming
+
+    @property
+    def position(self) -> Position:
+        """Where the run stands. Assigning a position of this scheduler, or of an equal one, goes there."""
+        state = self._launch.program.unpack(self._now.state)
+        return Position(
+            *(
+                state,
+                self._launch.program.order,
+                self.sample,
+                self.time,
+                self._pass,
+                self._cursor,
+                len(self._unshown),
+                self._idle,
+            ),
+            *(self.feed.count, self.feed.last_time, [list(row) for row in self.feed.waiting]),
+        )
+
+    @position.setter
+    def position(self, position: Position) -> None:
+        state = [np.array(part) for part in self._launch.program.pack(position.state)]
+        self.reset()
+        self._now, self.sample, self.time = Moment(self._reader, state), position.sample, position.time
+        self._pass, self._cursor, self._idle = position.next_pass, position.steps_done, position.idle
+        self.feed.count, self.feed.last_time = position.observed, position.last_observed_at
+        self.feed.waiting.extend(position.waiting)
+        if position.unsent:
+            self._unshown.extend(self._sent(0, self._cursor)[-position.unsent :])
+
     # The work. A call that fails leaves the scheduler as it was.
 
-    def _begin(self, data: dict[str, Any], time: float | None, through: int) -> None:
-        self._require_finished("observe")
+    def _merged(self, data: Any, named: dict[str, Any]) -> Mapping[str, Any]:
+        if frames.is_pandas(data) and data.ndim == 1:  # a row of a frame
+            found = frames.by_unit(self.feed.takers, data.to_frame().T)
+            data = {name: record.iloc[0] for name, record in found.items()}
+        if not isinstance(data, Mapping):
+            raise InputError(f"Name the unit that takes the sample, as in {next(iter(self.feed.takers), 'y')}=value.")
+        if not named:
+            return data
+        if twice := data.keys() & named.keys():
+            raise InputError(f"The sample for {twice.pop()!r} is given twice.")
+        return {**data, **named}
+
+    def _begin(self, data: Mapping[str, Any], time: float | None, whole: bool) -> None:
+        if self._pass:
+            self._require_finished("step" if whole else "observe")
         self._blueprint.check_functions()
-        row = self._feed.encode(data, time)
-        window = self._feed.window(row)
-        self._idle = len(self._feed.waiting) < self._launch.program.lookahead
-        if self._idle:
-            self._pass = None if through else "forward"
+        feed = self.feed
+        row = feed.encode(data, time)
+        if not feed.lookahead:
+            self._open(row, whole)
+        elif len(feed.waiting) < feed.lookahead:
+            self._pass, self._idle = None if whole else "forward", True
+            feed.waiting.append(row)
         else:
-            self._open(window, through)
-        self._feed.accept(row, consumed=not self._idle)
+            self._open(feed.window(row), whole)
+            feed.waiting.append(row)
+            feed.waiting.popleft()
+        feed.count, feed.last_time = feed.count + 1, row[feed.time_column]
 
-    def _open(self, window: np.ndarray, through: int) -> None:
-        self._state = self._call(0, through, window)
-        self._records, self._cursor, self._pass = {}, through, None if through else "forward"
-        self.sample, self.time = self.sample + 1, float(window[0, -4])
+    def _open(self, window: Row, whole: bool) -> None:
+        time = window[self.feed.time_column]
+        if whole:
+            state, outcome = (self._step or self._compiled_step())(self._launch.constants, self._now.state, window)
+            if outcome.item(0):
+                raise self._blueprint.failure(outcome[-len(self._blueprint.units) :], self.sample + 1, time)
+            self._now, self._cursor = Moment(self._reader, state, outcome), len(self._steps)
+        else:
+            self._now, self._cursor, self._pass = self._call(0, 0, window), 0, "forward"
+        self.sample, self.time, self._idle = self.sample + 1, time, False
 
-    def _call(self, first: int, last: int, window: np.ndarray | None = None, *, settling: bool = False) -> list[Any]:
+    def _compiled_step(self) -> Callable[..., Any]:
+        with jax.enable_x64(True):
+            self._step, self._reader.places = self._launch.program.whole_sample()
+        return self._step
+
+    def _call(self, first: int, last: int, window: Row | None = None, *, settling: bool = False) -> Moment:
+        rows = None if window is None else np.array(window, float).reshape(1 + self.feed.lookahead, -1)
         with jax.enable_x64(True):
             segment = self._launch.program.segment(first, last, observing=window is not None, settling=settling)
-            state, faults = segment(self._launch.constants, self._state, window)
+            state, faults = segment(self._launch.constants, self._now.state, rows)
         if (faults := np.asarray(faults)).any():
-            where = (self.sample, self.time) if window is None else (self.sample + 1, window[0, -4])
-            raise self._blueprint.failure(faults, *where)
-        return state
+            raise self._blueprint.failure(faults, self.sample, self.time)
+        return Moment(self._reader, state)
 
     def _perform(self, last: int) -> Messages:
         first = self._cursor
         if first < last:
-            self._state, self._records, self._cursor = self._call(first, last), {}, last
+            self._now, self._cursor = self._call(first, last), last
         return self._sent(first, last)
 
     def _end_of(self, pass_name: str) -> int:
@@ -222,32 +330,10 @@ class Scheduler:
         if not sent:
             return Messages()
         with jax.enable_x64(True):
-            values = self._launch.program.messages()(self._launch.constants, self._state)
+            values = self._launch.program.messages()(self._launch.constants, self._now.state)
         return Messages(
             Message(
                 edges[i].source, edges[i].target, edges[i].sign, np.array(values[i]), step.pass_name, self.sample, i
             )
             for step, i in sent
-        )
-
-    def _record(self, group: str, state: list[Any], records: dict[str, Any]) -> Any:
-        if group not in records:
-            with jax.enable_x64(True):
-                records[group] = self._launch.program.record(Selection(group))(self._launch.constants, state)
-        return records[group]
-
-    def _read(self, state: list[Any], records: dict[str, Any], name: str, field: str, order: int | None) -> np.ndarray:
-        if name not in self._blueprint.units:
-            raise unknown_name("unit", name, self._blueprint.units)
-        unit = self._blueprint.units[name]
-        fields = self._record(group_of(field, unit, self._rule), state, records)[name]
-        if field not in fields:
-            known = [key for group in ("beliefs", "details") for key in self._record(group, state, records)[name]]
-            raise unknown_name(f"field of {name!r} ({unit.kind}) named", field, known)
-        return of_order(np.asarray(fields[field])[None], order, name)[0]
-
-    def _beliefs(self) -> np.ndarray:
-        record = self._record("beliefs", self._state, self._records)
-        return np.concatenate(
-            [np.zeros(0), *(np.ravel(fields["mean"]) for fields in record.values() if "mean" in fields)]
         )

@@ -213,9 +213,14 @@ class Trace:
     def __repr__(self) -> str:
         return f"<Trace of {len(self)} samples under {self.method}: {', '.join(list(self.units)[:12])}>"
 
-    def __getstate__(self) -> dict[str, Any]:
+    def all_fields(self) -> Recorded:
+        """Every field of every unit, with all orders, computing those that have not been read."""
         for group in list(self._later):
             self._compute(group)
+        return {name: dict(fields) for name, fields in self._fields.items()}
+
+    def __getstate__(self) -> dict[str, Any]:
+        self.all_fields()
         return vars(self)
 
     def _compute(self, group: str) -> None:

@@ -13,6 +13,7 @@ from msgpass.cli import cells
 from msgpass.cli.model import load_model
 from msgpass.cli.table import Column, read_columns
 from msgpass.errors import InputError, listing
+from msgpass.storage.rules import arguments_of
 
 
 class Job:
@@ -51,13 +52,13 @@ class Job:
 
 def _chosen_rule(own: mp.Rule | None, name: str | None, gain: float | None) -> mp.Rule:
     """The model file's rule keeps the settings that the options do not change."""
-    kind = type(own or mp.Flow()) if name is None else getattr(mp, name.capitalize())
+    kind: Any = type(own or mp.Flow()) if name is None else getattr(mp, name.capitalize())
     rule = own if type(own) is kind and own is not None else kind()
     if gain is None:
         return rule
-    if not isinstance(rule, mp.Flow | mp.Euler):
-        raise InputError(f"{kind.__name__} has no gain. Leave out --gain, or give --rule flow.")
-    return mp.Flow(gain, rule.lookahead, rule.substeps) if isinstance(rule, mp.Flow) else mp.Euler(gain)
+    if kind not in (mp.Flow, mp.Euler):
+        raise InputError(f"--gain is for flow and euler, not {kind.__name__}. Leave it out, or give --rule flow.")
+    return kind(**arguments_of(rule) | {"gain": gain})
 
 
 def _sources(takers: Mapping[str, mp.Unit], columns: Sequence[str]) -> dict[str, list[str]]:

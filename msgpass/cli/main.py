@@ -49,8 +49,9 @@ def _modules() -> list[str]:
 
 
 def _line(message: object) -> str:
-    """Without line breaks, or control characters that a file could aim at the terminal."""
-    return re.sub(r"\s*[\x00-\x1f\x7f-\x9f][\s\x00-\x1f]*", " ", str(message)).strip()
+    """In the command's terms, without line breaks or control characters that a file could aim at the terminal."""
+    text = re.sub(r"rule=mp\.\w+\(gain=(\S+)\)(.*) gain=1 ", r"--gain \1\2 --gain 1 ", str(message))
+    return " ".join(filter(None, map(str.strip, re.split(r"[\x00-\x1f\x7f-\x9f]", text))))
 
 
 @click.group(
@@ -62,7 +63,7 @@ def _line(message: object) -> str:
         "msgpass run --help",
     ),
 )
-@click.version_option(package_name="msgpass", prog_name="msgpass", message="%(prog)s %(version)s")
+@click.version_option(msgpass.__version__, prog_name="msgpass", message="%(prog)s %(version)s")
 def main() -> None:
     """Run, fit and draw message-passing circuits.
 

@@ -20,6 +20,17 @@ def examples(*commands: str) -> str:
     return "\b\nExamples:\n" + "\n".join(f"  {command}" for command in commands)
 
 
+def ending_in(*suffixes: str) -> Callable[[click.Context, click.Parameter, Path | None], Path | None]:
+    """A callback that refuses an output of the wrong kind before any work is done."""
+
+    def check(context: click.Context, option: click.Parameter, path: Path | None) -> Path | None:
+        if path is not None and path.suffix.lower() not in suffixes:
+            raise click.BadParameter(f"{path} must end in one of {', '.join(filter(None, suffixes))}.")
+        return path
+
+    return check
+
+
 def _together(*decorators: Decorator) -> Decorator:
     return lambda function: functools.reduce(lambda inner, outer: outer(inner), reversed(decorators), function)
 
@@ -55,7 +66,19 @@ rule = _together(
     click.option("--gain", type=float, help="The rate at which flow and euler descend the free energy."),
 )
 
+table = click.option(
+    "--out",
+    type=OUTPUT,
+    callback=ending_in(".csv", ".tsv", ".txt", ""),
+    help="The table to write, as .csv or .tsv. [default: CSV on standard output]",
+)
+
 beliefs = _together(
-    click.option("--out", type=OUTPUT, help="The CSV file to write. [default: standard output]"),
-    click.option("--plot", type=OUTPUT, help="Also plot the beliefs, as .png, .svg or .pdf."),
+    table,
+    click.option(
+        "--plot",
+        type=OUTPUT,
+        callback=ending_in(".png", ".svg", ".pdf"),
+        help="Also plot the beliefs, as .png, .svg or .pdf.",
+    ),
 )

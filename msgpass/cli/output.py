@@ -32,12 +32,13 @@ def drafts(*paths: Path | None, inputs: Iterable[Path]) -> Iterator[list[Any]]:
 
 
 def write_table(frame: pd.DataFrame, path: Path | None) -> None:
-    """As CSV, to standard output for None."""
+    """As CSV, or with tabs in a .tsv file; to standard output for None."""
     frame = frame.reset_index(allow_duplicates=True)
     for place, dtype in enumerate(frame.dtypes):
         if dtype.kind == "O":
             frame.isetitem(place, frame.iloc[:, place].map(_as_text))
-    frame.rename(columns=_as_text).to_csv(path or sys.stdout, index=False, lineterminator="\n", compression=None)
+    separator = "\t" if path and path.suffix.lower() == ".tsv" else ","
+    frame.rename(columns=_as_text).to_csv(path or sys.stdout, sep=separator, index=False, lineterminator="\n")
 
 
 def write_beliefs(trace: Trace, out: Path | None, plot: Path | None) -> None:
@@ -45,7 +46,7 @@ def write_beliefs(trace: Trace, out: Path | None, plot: Path | None) -> None:
     if plot is not None:
         import viz
 
-        viz.plot_trace(trace, plot)  # type: ignore[attr-defined]
+        viz.plot_trace(trace, plot)
     write_table(trace.to_pandas(), out)
     click.echo(trace.summary(), err=True)
 

@@ -1,3 +1,6 @@
 """Saving and loading."""
 
-__all__: list[str] = []
+from msgpass.storage.archive import StorageError
+from msgpass.storage.files import load, save
+
+__all__ = ["StorageError", "load", "save"]

@@ -1,0 +1,101 @@
+"""A scheduler's state by unit, field and edge, whatever the engine's own layout."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Mapping
+from typing import Any
+
+import jax
+import numpy as np
+
+from msgpass.circuit import Circuit
+from msgpass.engine.network import RunState
+from msgpass.feed import CLOCK_WIDTH
+from msgpass.rules.base import Rule
+from msgpass.scheduler import Position, Scheduler
+from msgpass.storage import identity, rules
+from msgpass.storage.archive import StorageError
+
+_PLAIN = ("order", "sample", "time", "next_pass", "unsent", "idle", "observed", "last_observed_at")
+
+
+def describe(scheduler: Scheduler) -> dict[str, Any]:
+    position, feed = scheduler.position, scheduler.feed
+    return {
+        "circuit": identity.describe(scheduler.circuit),
+        "rule": rules.describe(scheduler.rule),
+        "dt": feed.dt if feed.dt_is_stated and feed.times is None else None,
+        "times": feed.times,
+        "seed": feed.seed,
+        **{name: getattr(position, name) for name in _PLAIN},
+        "steps_done": identity.plain_steps(scheduler.schedule[: position.steps_done]) if position.next_pass else None,
+        "waiting": [
+            {name: np.array(row[place], float) for name, place in _places(scheduler).items()}
+            for row in position.waiting
+        ],
+        "state": {part: _arrays(tree) for part, tree in _parts(position.state, scheduler).items()},
+    }
+
+
+def rebuild(saved: Mapping[str, Any], circuit: Circuit, rule: Rule | None) -> Scheduler:
+    identity.require_same(saved["circuit"], circuit)
+    rule = rules.rebuild(saved["rule"], rule)
+    scheduler = Scheduler(circuit, saved["dt"], times=saved["times"], rule=rule, seed=saved["seed"])
+    steps, done = identity.plain_steps(scheduler.schedule), saved["steps_done"]
+    if done is not None and done != steps[: len(done)]:
+        raise _outdated("it stopped within a sample, and the passes had another order")
+    start, order = scheduler.position[:2]
+    if saved["order"] != order and _arrays((start.memory, start.learning)):
+        raise _outdated("the rule remembered the units in another order")
+    parts = {part: _filled(tree, saved["state"].get(part, {}), part) for part, tree in _parts(start, scheduler).items()}
+    state = start._replace(
+        units={name: parts["unit", name] for name in start.units},
+        messages=[parts["edge", *key] for key in identity.edge_keys(scheduler.circuit.edges())],
+        **{part[0]: tree for part, tree in parts.items() if len(part) == 1},
+    )
+    scheduler.position = Position(
+        state=state,
+        steps_done=len(steps if done is None else done),
+        waiting=[[value for name in _places(scheduler) for value in row[name].tolist()] for row in saved["waiting"]],
+        **{name: saved[name] for name in _PLAIN},
+    )
+    return scheduler
+
+
+def _places(scheduler: Scheduler) -> dict[str, slice]:
+    """Where each unit's data lie in a row. The clock has no name."""
+    widths = {name: unit.width for name, unit in scheduler.feed.takers.items()} | {"": CLOCK_WIDTH}
+    return {name: slice(end - widths[name], end) for name, end in zip(widths, itertools.accumulate(widths.values()))}
+
+
+def _parts(state: RunState, scheduler: Scheduler) -> dict[tuple[Any, ...], Any]:
+    keys = identity.edge_keys(scheduler.circuit.edges())
+    return (
+        {("unit", name): fields for name, fields in state.units.items()}
+        | {("edge", *key): message for key, message in zip(keys, state.messages)}
+        | {(name,): tree for name, tree in state._asdict().items() if name not in ("units", "messages")}
+    )
+
+
+def _path(keys: Any) -> str:
+    return jax.tree_util.keystr(keys, simple=True, separator=".")
+
+
+def _arrays(tree: Any) -> dict[str, np.ndarray]:
+    return {_path(keys): leaf for keys, leaf in jax.tree.leaves_with_path(tree) if isinstance(leaf, np.ndarray)}
+
+
+def _filled(start: Any, saved: Mapping[str, np.ndarray], part: tuple[Any, ...]) -> Any:
+    """A field that a later version adds begins at its starting value, and one that it drops is passed over."""
+    arrays = _arrays(start)
+    renamed = arrays.keys() - saved.keys() and saved.keys() - arrays.keys()
+    if renamed or any(saved[path].shape != array.shape for path, array in arrays.items() if path in saved):
+        raise _outdated(f"the state of {' '.join(map(str, part))} had other fields or shapes")
+    return jax.tree.map_with_path(lambda keys, leaf: saved.get(_path(keys), leaf), start)
+
+
+def _outdated(reason: str) -> StorageError:
+    return StorageError(
+        f"It cannot be resumed: {reason}. Use the version of msgpass, and of your units, that saved it."
+    )

@@ -1,0 +1,159 @@
+"""What makes a circuit the same one in another process, and under other versions of JAX and msgpass.
+
+That is its units, edges and numbers, and the answers of its functions to stored arguments; never compiled code.
+"""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from msgpass.checks import brief
+from msgpass.circuit import Circuit
+from msgpass.errors import listing
+from msgpass.ports import Edge
+from msgpass.schedule import Step
+from msgpass.storage.archive import StorageError
+from msgpass.structure import Structured
+from msgpass.tracing.function import TracedFunction
+from msgpass.unit import Unit
+
+EdgeKey = tuple[str, str, str, str, int]
+
+_ROUNDING = 1e-11  # exp, log and sums differ in their last digits between machines
+
+
+def edge_keys(edges: Sequence[Edge]) -> list[EdgeKey]:
+    """Each edge by its two ends, and its number among those with the same ends."""
+    seen: Counter[Any] = Counter()
+    keys = []
+    for edge in edges:
+        ends = edge.source, edge.source_port, edge.target, edge.target_port
+        keys.append((*ends, seen[ends]))
+        seen[ends] += 1
+    return keys
+
+
+def plain_steps(steps: Sequence[Step]) -> list[Any]:
+    return [{field: value for field, value in step._asdict().items() if value is not None} for step in steps]
+
+
+def plain_labels(labels: Sequence[Any] | None) -> tuple[Any, ...] | None:
+    if not labels:
+        return None
+    return tuple(label if isinstance(label, str | int | float) else str(label) for label in labels)
+
+
+def values_of(part: Any, path: str = "") -> Iterator[tuple[str, Any]]:
+    """The numbers, words and functions in a unit or a rule, by path. Flags are derived from those, so are left out."""
+    if isinstance(part, Structured | dict):
+        for name, value in (vars(part) if isinstance(part, Structured) else part).items():
+            yield from values_of(value, f"{path}.{name}" if path else str(name))
+    elif isinstance(part, list | tuple) and not all(isinstance(item, str) for item in part):
+        yield from values_of(dict(enumerate(part)), path)
+    elif isinstance(part, np.ndarray):
+        yield path, part if part.dtype.kind in "biuf" else repr(part.tolist())
+    elif isinstance(part, TracedFunction | str | int | float | None) and not isinstance(part, bool):
+        yield path, part
+
+
+def describe(circuit: Circuit) -> dict[str, Any]:
+    functions: dict[TracedFunction, int] = {}
+
+    def stored(value: Any) -> Any:
+        if isinstance(value, TracedFunction):
+            return {"function": functions.setdefault(value, len(functions))}
+        return value
+
+    edges = circuit.edges()
+    units = {name: {path: stored(value) for path, value in values.items()} for name, values in _units(circuit).items()}
+    return {
+        "units": units,
+        "edges": {key: (edge.sign, edge.weight) for key, edge in zip(edge_keys(edges), edges)},
+        "schedule": _own_schedule(circuit),
+        "functions": [[(probe, function.answer(probe)) for probe in function.probes()] for function in functions],
+    }
+
+
+def require_same(saved: Mapping[str, Any], circuit: Circuit, *, numbers: bool = True) -> None:
+    """Without `numbers`, only the units, edges and functions must agree."""
+    if difference := next(_differences(saved, circuit, numbers), None):
+        raise StorageError(f"It was saved for a different circuit: {difference}. Build the circuit as it was then.")
+
+
+def is_same(saved: Any, value: Any) -> bool:
+    if not (isinstance(saved, np.ndarray | float) and isinstance(value, np.ndarray | float)):
+        return type(saved) is type(value) and saved == value
+    saved, value = np.asarray(saved, float), np.asarray(value, float)
+    return saved.shape == value.shape and (
+        saved.tobytes() == value.tobytes() or np.allclose(saved, value, _ROUNDING, 0, equal_nan=True)
+    )
+
+
+def _units(circuit: Circuit) -> dict[str, dict[str, Any]]:
+    paces = circuit.paces
+    return {
+        name: _unit(unit) | dict(values_of(paces.get(name), "pace")) | {"paced": name in paces}
+        for name, unit in circuit.units.items()
+    }
+
+
+def _unit(unit: Unit) -> dict[str, Any]:
+    flags = {name: value for name, value in unit.settings().items() if isinstance(value, bool)}
+    return {"kind": unit.kind} | dict(values_of(unit)) | flags | {"labels": plain_labels(unit.labels)}
+
+
+def _own_schedule(circuit: Circuit) -> list[Any] | None:
+    return plain_steps(circuit.schedule) if circuit.has_own_schedule else None
+
+
+def _differences(saved: Mapping[str, Any], circuit: Circuit, numbers: bool) -> Iterator[str]:
+    units, edges = _units(circuit), circuit.edges()
+    if lost := [name for name in saved["units"] if name not in units]:
+        yield f"this one has no unit {listing(lost, 5)}"
+    if added := [name for name in units if name not in saved["units"]]:
+        yield f"that one had no unit {listing(added, 5)}"
+    if list(units) != list(saved["units"]):
+        yield "the units were added in another order"
+    by_key = dict(zip(edge_keys(edges), edges))
+    for key in sorted(by_key.keys() ^ saved["edges"].keys()):
+        yield f"{'that one had' if key in by_key else 'this one has'} no edge from {key[0]!r} to {key[2]!r}"
+    agreed = set()
+    for name, values in units.items():
+        # A value that only one side has belongs to another version of msgpass, and says nothing of the model.
+        for path, now in values.items():
+            then = saved["units"][name].get(path, now)
+            if then is now:
+                continue
+            if isinstance(now, TracedFunction) and isinstance(then, dict):
+                if (then["function"], now) not in agreed and not _answers_as(saved["functions"][then["function"]], now):
+                    yield f"in unit {name!r}, the function {now.title} gives other answers"
+                agreed.add((then["function"], now))
+            elif (numbers or not _are_numbers(then, now)) and not is_same(then, now):
+                was = "a function" if isinstance(then, dict) else brief(then)
+                yield f"in unit {name!r}, {path} was {was} and is now {brief(now)}"
+    for key, edge in by_key.items():
+        sign, weight = saved["edges"][key]
+        if sign != edge.sign or (numbers and not is_same(weight, edge.weight)):
+            yield f"the edge from {edge.source!r} to {edge.target!r} had sign {sign:+d} and weight {brief(weight)}"
+    if saved["schedule"] != _own_schedule(circuit):
+        yield "the schedule was another"
+
+
+def _are_numbers(*values: Any) -> bool:
+    return all(isinstance(value, np.ndarray | None) for value in values)
+
+
+def _answers_as(saved: Sequence[Any], function: TracedFunction) -> bool:
+    shapes = {name: np.shape(value) for name, value in function.probes()[0].items()}
+    for probe, answer in saved:
+        if {name: np.shape(value) for name, value in probe.items()} != shapes:
+            return False
+        now = function.answer(probe)
+        scale = np.abs(answer[np.isfinite(answer)]).max(initial=0)
+        if now.shape != answer.shape or not np.allclose(now, answer, _ROUNDING, 1e-3 * _ROUNDING * scale, True):
+            return False
+    return True
