@@ -3,6 +3,7 @@
 from msgpass.batch import Batch, Traces
 from msgpass.circuit import Circuit
 from msgpass.errors import (
+    ConvergenceError,
     DivergenceError,
     FunctionError,
     ImpossibleObservationError,

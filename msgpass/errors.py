@@ -53,6 +53,10 @@ class ImpossibleObservationError(StoppedError, ValueError):
     """An observation to which the model gives probability zero."""
 
 
+class ConvergenceError(MsgpassError, RuntimeError):
+    """An iteration that did not reach its answer."""
+
+
 class Interrupted(KeyboardInterrupt):
     """Ctrl-C during a run. `trace` holds the samples that were finished."""
 

@@ -63,12 +63,17 @@ def ideal_evidence(learned: Learned, state: RunState, carried: tuple[Any, Any]) 
     z = jnp.where(counted, errors / spread, 0.0)
     shifts = jnp.where(counted, error_slopes / spread, 0.0)
     stretches = jnp.where(counted, variance_slopes / spread**2, 0.0)
+    # Part of each error is owed to not knowing the parameters yet, and must not be blamed on the noise.
+    unsure = learned.read({name: {"mean": state.units[name]["variance"]} for name in learned.names})
+    unsure = jnp.where(learned.lesson(state, "free") & jnp.isfinite(unsure), unsure, 0.0)
+    widening = 1 + (unsure[:, None] * shifts**2).sum(axis=0)
+    stretches, squares = stretches / widening, z**2 / widening
     trust: Any = 1.0
     if learned.is_precision.any():
         # While a precision is still far too high, one sample would otherwise count for thousands.
         count = counted.sum()
-        trust = jnp.minimum(1.0, (count + _OUTLYING * jnp.sqrt(2 * count) + _OUTLYING) / (z @ z))
-    score = -trust * (shifts * z).sum(axis=1) + (stretches * (trust * z**2 - 1)).sum(axis=1) / 2
+        trust = jnp.minimum(1.0, (count + _OUTLYING * jnp.sqrt(2 * count) + _OUTLYING) / squares.sum())
+    score = -trust * (shifts * z).sum(axis=1) + (stretches * (trust * squares - 1)).sum(axis=1) / 2
     information = (trust * shifts[:, None] * shifts + stretches[:, None] * stretches / 2).sum(axis=2)
     return Evidence(score, information), (memory, memory_slopes)
 

@@ -18,8 +18,8 @@ if TYPE_CHECKING:
     from msgpass.engine.network import Network, RunState
 
 _LARGEST_PRECISION_STEP = 1.0  # the log likelihood of a log precision is quadratic over about this range
-# While beliefs are still travelling, each new sample pushes out this much of an old one. Below 1, memory still grows.
-_STALE_LOSS = 0.8
+# While beliefs still travel, each new sample pushes out up to this much of an old one. Below 1, memory grows.
+_STALE_LOSS = 0.9
 
 
 class Memory(NamedTuple):
@@ -88,7 +88,9 @@ class Learner:
             return kept
         travelled = means - memory.centre
         distance = travelled @ _times(memory.information, travelled)  # about chi-squared, once beliefs have arrived
-        stale = jnp.clip(distance / (means.size + 8 * means.size**0.5) - 1, 0, _STALE_LOSS)
+        # The likelihood of a precision is far from quadratic, so old evidence about one goes stale sooner.
+        usual = means.size + (2 if self._learned.is_precision.any() else 8) * means.size**0.5
+        stale = _STALE_LOSS * (1 - (usual / jnp.maximum(distance, usual)) ** 2)
         return kept * (1 - stale / jnp.maximum(memory.weight, 1))
 
     def _with_variance(self, state: RunState, variance: Any) -> RunState:
