@@ -11,12 +11,13 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from msgpass.cli.table import Column, plain
-from msgpass.errors import listing
+from msgpass.errors import InputError, listing
 
 if TYPE_CHECKING:
     import pandas as pd
 
-_MISSING = {"", "na", "n/a", "#n/a", "<na>", "nan", "null", "none", "-", "–", "—", "."}
+_MISSING = {"", "na", "n/a", "#n/a", "<na>", "nan", "null", "none"}
+_PACKED_DATE = re.compile(r"(18|19|20)\d\d(0[1-9]|1[0-2])(0[1-9]|[12]\d|3[01])")
 
 
 def _number_pattern(decimal: str, groups: str) -> re.Pattern[str]:
@@ -29,7 +30,16 @@ _NUMBER = {".": _number_pattern(".", ","), ",": _number_pattern(",", ".")}  # by
 
 def numbers(column: Column, decimal: str | None = None) -> np.ndarray:
     """Floats, with NaN for missing values. One decimal mark holds for the whole column."""
+    values = _floats(column, decimal)
+    if np.isinf(values).any():
+        raise column.fault(int(np.isinf(values).argmax()), "is infinite. Leave the cell empty if the value is missing.")
+    return values
+
+
+def _floats(column: Column, decimal: str | None) -> np.ndarray:
     usual = decimal or ("," if column.separator == ";" else ".")
+    if decimal is None and column.separator != "," and (row := _among_hundreds(column.cells, usual)) is not None:
+        raise _ambiguous(column, row, usual)
     if usual == ".":
         with contextlib.suppress(ValueError):
             return np.array([cell or "nan" for cell in column.cells], float)
@@ -41,18 +51,31 @@ def numbers(column: Column, decimal: str | None = None) -> np.ndarray:
     }
     marks = [mark for mark, row in misfits.items() if row is None]
     if not marks:
-        raise column.fault(
-            max(row for row in misfits.values() if row is not None),
-            "is not a number written like those above it. Leave the cell empty if the value is missing.",
-        )
+        row = max(row for row in misfits.values() if row is not None)
+        if any(pattern.fullmatch(cells[row]) for pattern in _NUMBER.values()):
+            raise column.fault(row, "has another decimal mark than " + ("--decimal." if decimal else "the rows above."))
+        raise column.fault(row, "is not a number. Leave the cell empty if the value is missing.")
     unusual = ",."[usual == ","]
     if len(marks) > 1 and (rows := [row for row in present if unusual in cells[row]]):
-        raise column.fault(
-            rows[0], f"is ambiguous: {unusual!r} could mark decimals or thousands. Give --decimal . or --decimal ,"
-        )
+        raise _ambiguous(column, rows[0], unusual)
     mark = usual if usual in marks else marks[0]
     digits = str.maketrans(dict.fromkeys(".,'’ ") | {mark: "."})
     return np.array(["nan" if cell in _MISSING else cell.translate(digits) for cell in cells], float)
+
+
+def _among_hundreds(cells: Sequence[str], mark: str) -> int | None:
+    """The first row like 1.120, in a column where such cells stand beside ones like 963 and no others."""
+    if all(re.fullmatch(rf"(-?[1-9]\d{{0,2}}([{mark}]\d{{3}})?|0)?", cell) for cell in cells) and any(
+        re.fullmatch(r"-?\d{3}", cell) for cell in cells
+    ):
+        return next((row for row, cell in enumerate(cells) if mark in cell), None)
+    return None
+
+
+def _ambiguous(column: Column, row: int, mark: str) -> InputError:
+    return column.fault(
+        row, f"is ambiguous: {mark!r} could mark decimals or thousands. Give --decimal . or --decimal ,"
+    )
 
 
 def labels(column: Column, known: Sequence[Any]) -> list[Any]:
@@ -84,6 +107,8 @@ def times(column: Column, decimal: str | None = None, date_format: str | None = 
         if not cell:
             raise column.fault(row, "is empty, but every sample needs a time. Fill it in, or delete the row.")
     first = plain(column.cells[0]).replace("−", "-")
+    if date_format is None and all(map(_PACKED_DATE.fullmatch, column.cells)):
+        date_format = "%Y%m%d"
     if date_format is None and any(pattern.fullmatch(first) for pattern in _NUMBER.values()):
         index = pd.Index(numbers(column, decimal))
     else:
@@ -105,20 +130,28 @@ def _dates(column: Column, date_format: str | None) -> pd.Index:
         formats = [date_format]
     elif re.match(r"\d{4}[-/.]\d", first):  # no country writes year, day, month
         formats = ["ISO8601"]
+    elif re.fullmatch(r"\d+:\d\d:\d\d(\.\d+)?", first):
+        return pd.to_timedelta(column.cells, errors="coerce")
+    elif short := re.fullmatch(r"\d\d?([-/.])\d\d?\1\d\d", first):  # pandas does not guess at years of two digits
+        formats = [short[1].join(order) for order in (("%d", "%m", "%y"), ("%m", "%d", "%y"), ("%y", "%m", "%d"))]
     else:
         with warnings.catch_warnings(action="ignore"):
             guesses = [guess_datetime_format(first, dayfirst=dayfirst) for dayfirst in (True, False)]
         formats = [guess for guess in guesses if guess] or ["ISO8601"]
-    readings = [pd.to_datetime(column.cells, format=form, errors="coerce", utc=True) for form in formats]
-    whole = [dates for dates in readings if not dates.hasnans]
+    try:
+        readings = {form: pd.to_datetime(column.cells, format=form, errors="coerce", utc=True) for form in formats}
+    except ValueError as error:
+        raise InputError(f"--date-format cannot be used: {error}.") from None
+    whole = {form: dates for form, dates in readings.items() if not dates.hasnans}
     if not whole:
         raise column.fault(
-            max(int(dates.isna().argmax()) for dates in readings),
+            max(int(dates.isna().argmax()) for dates in readings.values()),
             "is not a number or a date written like the others. Mend it, or give --date-format, such as %d/%m/%Y.",
         )
-    if (differ := whole[0] != whole[-1]).any():
-        raise column.fault(
-            int(differ.argmax()),
-            f"is ambiguous: day or month could come first. Give --date-format '{formats[0]}' or '{formats[-1]}'.",
-        )
-    return whole[0].tz_localize(None)
+    dates, *others = whole.values()
+    for other in others:
+        if (differ := dates != other).any():
+            choices = " or ".join(f"'{form}'" for form in whole)
+            raise column.fault(int(differ.argmax()), f"is an ambiguous date. Give --date-format {choices}.")
+    has_zone = re.search(r":\d\d(\.\d+)?\s*(Z|UTC|[+-]\d\d(:?\d\d)?)$", first)
+    return dates if has_zone else dates.tz_localize(None)

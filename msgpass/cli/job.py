@@ -12,7 +12,7 @@ import msgpass as mp
 from msgpass.cli import cells
 from msgpass.cli.model import load_model
 from msgpass.cli.table import Column, read_columns
-from msgpass.errors import InputError, listing
+from msgpass.errors import InputError, UnknownNameError, listing, unknown_name
 from msgpass.storage.rules import arguments_of
 
 
@@ -41,7 +41,11 @@ class Job:
         self.rule = _chosen_rule(own_rule, rule, gain)
         takers = {name: unit for name, unit in self.circuit.units.items() if unit.width}
         sources = _sources(takers, columns)
-        table = read_columns(data, [name for names in sources.values() for name in names], time, encoding, empty_rows)
+        wanted = [name for names in sources.values() for name in names]
+        try:
+            table = read_columns(data, wanted, time, encoding, empty_rows)
+        except UnknownNameError as error:
+            raise _with_advice(error, takers, columns) from None
         self.data = {
             unit: _record(unit, takers[unit], [table[name] for name in names], decimal)
             for unit, names in sources.items()
@@ -79,6 +83,18 @@ def _sources(takers: Mapping[str, mp.Unit], columns: Sequence[str]) -> dict[str,
             unit, name = sensors[0], column
         sources.setdefault(unit, []).append(name)
     return sources
+
+
+def _with_advice(error: UnknownNameError, takers: Mapping[str, mp.Unit], columns: Sequence[str]) -> InputError:
+    """An absent column may be owed to a misspelt unit, or to --column being left out."""
+    for column in columns:
+        if (
+            "=" in column
+            and column.partition("=")[0] not in takers
+            and repr(column) in str(error).partition(" The ")[0]
+        ):
+            return unknown_name("unit that takes data named", column.partition("=")[0], takers)
+    return error if columns else InputError(f"{error} Name the one to use with --column.")
 
 
 def _record(name: str, unit: mp.Unit, columns: Sequence[Column], decimal: str | None) -> Any:

@@ -55,6 +55,7 @@ def _line(message: object) -> str:
 
 
 @click.group(
+    "msgpass",
     cls=Commands,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 120},
     epilog=examples(

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import sys
 import traceback
 import types
@@ -26,7 +27,8 @@ def load_model(path: Path) -> Model:
     module.__file__ = str(path)
     sys.path.insert(0, str(path.resolve().parent))  # as for a script, so that it can import its neighbours
     try:
-        exec(compile(path.read_bytes(), path, "exec", dont_inherit=True), vars(module))
+        with contextlib.redirect_stdout(sys.stderr):  # standard output is for the table
+            exec(compile(path.read_bytes(), path, "exec", dont_inherit=True), vars(module))
     except (Exception, SystemExit) as error:
         raise InputError(_located(error, path)) from error
     circuit, rule = getattr(module, "circuit", None), getattr(module, "rule", None)

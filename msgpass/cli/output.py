@@ -38,7 +38,7 @@ def write_table(frame: pd.DataFrame, path: Path | None) -> None:
         if dtype.kind == "O":
             frame.isetitem(place, frame.iloc[:, place].map(_as_text))
     separator = "\t" if path and path.suffix.lower() == ".tsv" else ","
-    frame.rename(columns=_as_text).to_csv(path or sys.stdout, sep=separator, index=False, lineterminator="\n")
+    frame.rename(columns=_as_text).to_csv(path or sys.stdout.buffer, sep=separator, index=False, lineterminator="\n")
 
 
 def write_beliefs(trace: Trace, out: Path | None, plot: Path | None) -> None:

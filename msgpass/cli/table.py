@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import contextlib
 import csv
 import io
 import itertools
 import json
+import re
 import unicodedata
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -15,7 +17,9 @@ from msgpass.errors import InputError, listing, unknown_name
 
 MOST_BYTES = 512 * 2**20
 _MOST_TITLE_LINES = 200
+_MOST_NOTES = 10  # rows
 _SEPARATORS = ",;\t|"
+_DIGIT, _TOTAL = re.compile(r"\d"), re.compile(r"(grand )?(totals?|sum|mean|average):?")
 
 
 def plain(text: str) -> str:
@@ -54,15 +58,19 @@ def read_columns(
         if empty_rows is None and (time is not None or len(set(places)) < width):
             empty_rows = "skip"
         cells: list[list[str]] = [[] for _ in wanted]
-        lines = []
+        lines: list[int] = []
+        unnumbered = {}  # by row, the first cell if it holds no digit
         for line, row in _samples(path, _rows(text, separator or "\t", start), width, empty_rows):
+            if 0 not in places and not _DIGIT.search(row[0]):
+                unnumbered[len(lines)] = row[0]
             lines.append(line)
             for column, place in zip(cells, places):
                 column.append(row[place].strip())
     except csv.Error as error:
-        raise InputError(f"{path} cannot be read as a table: {error}. Look for a quote that is not closed.") from None
+        raise InputError(f"{path} cannot be read as a table: {error}.") from None
     if not lines:
         raise InputError(f"{path} has a header, but no rows below it.")
+    _refuse_notes(path, unnumbered, lines)
     return {
         name: Column(path, header[place].strip(), column, lines, separator)
         for name, place, column in zip(wanted, places, cells)
@@ -89,35 +97,44 @@ def _at_most(path: Path) -> bytes:
 
 
 def _rows(text: io.TextIOWrapper, separator: str, start: int) -> Iterator[tuple[int, list[str]]]:
-    """The rows below line `start`, each with the line on which it ends."""
+    """The rows below line `start`, each with the line on which it begins."""
     text.seek(0)
-    reader = csv.reader(itertools.islice(text, start, None), delimiter=separator, skipinitialspace=True)
-    return ((start + reader.line_num, row) for row in reader)
+    lines = (line if line.strip(" \n") else "\n" for line in itertools.islice(text, start, None))
+    reader = csv.reader(itertools.chain(lines, ["\n"]), delimiter=separator, skipinitialspace=True)
+    line = start + 1
+    held = None  # the last row is the added empty line, unless an open quote has swallowed that
+    try:
+        for row in reader:
+            if held:
+                yield held
+            held, line = (line, row), start + reader.line_num + 1
+    except csv.Error as error:
+        raise csv.Error(f"{error}; look for a quote on line {line} that is not closed") from None
+    if held and held[1]:
+        raise csv.Error(f"a quote on line {held[0]} is not closed")
 
 
 def _find_header(path: Path, text: io.TextIOWrapper, names: Sequence[str]) -> tuple[str, int, list[str]]:
-    """The separator, the line and the cells of the header."""
-    top = [
-        (separator, line, row)
-        for separator in _SEPARATORS
-        for line, row in itertools.islice(_rows(text, separator, 0), _MOST_TITLE_LINES)
-    ]
-    keys = set(map(plain, names))
+    """The separator, the last line and the cells of the header."""
+    top = []
+    for separator in _SEPARATORS:
+        with contextlib.suppress(csv.Error):  # under the wrong separator, quotes and long lines make no sense
+            for line, row in itertools.islice(_rows(text, separator, 0), _MOST_TITLE_LINES):
+                top.append((separator, line, row))
     if not any(cell.strip() for _, _, row in top for cell in row):
-        raise InputError(f"{path} is empty.")
+        raise InputError(f"{path} holds no table.")
+    keys = set(map(plain, names))
     # Failing a row with every name, the widest of those with the most is the likeliest header to complain about.
     separator, line, header = max(
         top, key=lambda found: (len(keys & set(map(plain, found[2]))), sum(map(_is_name, found[2])), -found[1])
     )
-    for name in names:
-        if plain(name) not in map(plain, header):
-            if any("\ufffd" in cell or "\0" in cell for cell in header):
-                raise InputError(f"{path} is not UTF-8 text. Save it as CSV UTF-8, or give --encoding, such as cp1252.")
-            if not any(map(_is_name, header)):
-                raise InputError(f"{path} has no header. Add a first row that names the columns, such as {name!r}.")
-            raise unknown_name(f"column in {path} named", name, [cell.strip() for cell in header])
-    first = min(found[1] for found in top if found[2] == header)
-    return separator, min(line, first), header
+    if absent := [name for name in names if plain(name) in keys - set(map(plain, header))]:
+        if any("\ufffd" in cell or "\0" in cell for cell in header):
+            raise InputError(f"{path} is not UTF-8 text. Save it as CSV UTF-8, or give --encoding, such as cp1252.")
+        if not any(map(_is_name, header)):
+            raise InputError(f"{path} has no header. Add a first row that names the columns, such as {absent[0]!r}.")
+        raise unknown_name(f"column in {path} named", absent[0], [cell.strip() for cell in header])
+    return separator, line + "".join(header).count("\n"), header
 
 
 def _is_name(cell: str) -> bool:
@@ -136,13 +153,13 @@ def _samples(
     path: Path, rows: Iterator[tuple[int, list[str]]], width: int, empty_rows: str | None
 ) -> Iterator[tuple[int, list[str]]]:
     """The rows that are samples, with a cell for every column."""
-    waiting: list[int] = []  # empty rows, which count only between two samples
-    begun = False
+    waiting: list[int] = []  # empty rows, which count only if a sample follows
     for line, row in rows:
-        if not "".join(row).strip() and (row != [""] or width > 1 or empty_rows == "skip"):  # "" is an empty cell
+        is_empty_cell = row == [""] and width == 1  # as pandas writes one: ""
+        if not "".join(row).strip() and not is_empty_cell:
             if empty_rows == "missing" and len(row) >= width:
                 yield line, row
-            elif empty_rows != "skip" and (width == 1 or len(row) >= width) and (begun or empty_rows or row):
+            elif empty_rows != "skip" and (width == 1 or len(row) >= width):
                 waiting.append(line)
             continue
         if waiting and empty_rows is None:
@@ -151,10 +168,21 @@ def _samples(
                 "Give --empty-rows missing or --empty-rows skip."
             )
         yield from ((empty, [""] * width) for empty in waiting)
-        waiting, begun = [], True
+        waiting = []
         if len(row) > width and "".join(row[width:]).strip():
             raise InputError(
                 f"{path}, line {line} has {len(row)} cells, but the header has {width}. Quote any cell that holds the "
                 "separator, such as a number with a decimal comma."
             )
         yield line, row + [""] * (width - len(row))
+
+
+def _refuse_notes(path: Path, unnumbered: dict[int, str], lines: Sequence[int]) -> None:
+    """Units above the data, or a total or a note below, would otherwise pass for samples."""
+    are_few = len(unnumbered) <= min(_MOST_NOTES, len(lines) / 3)
+    for row in (0, len(lines) - 1):
+        if row in unnumbered and (are_few or (row and _TOTAL.fullmatch(plain(unnumbered[row])))):
+            raise InputError(
+                f"{path}, line {lines[row]} begins with {unnumbered[row]!r}, so it seems to hold units, a total or a "
+                "note. Delete it, or if it is a sample, write its first cell like the others."
+            )
