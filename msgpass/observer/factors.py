@@ -75,4 +75,5 @@ def _at(array: Any, index: Any) -> Any:
 
 
 def _put(array: Any, value: Any, index: Any) -> Any:
-    return jax.lax.dynamic_update_index_in_dim(array, value, index, 0, allow_negative_indices=False)
+    """By a mask, since under `vmap` an indexed update becomes a scatter, which no single kernel can hold."""
+    return jnp.where((np.arange(len(array)) == index).reshape(-1, *[1] * (array.ndim - 1)), value, array)

@@ -10,13 +10,16 @@ import numpy as np
 
 from msgpass.engine.network import Network, RunState
 from msgpass.observer import start
-from msgpass.observer.factors import Gaussian
+from msgpass.observer.factors import Gaussian, factorise, ratio
 from msgpass.observer.layout import obstacle
 from msgpass.observer.model import Given, Model, Values, joined, value_and_slopes
 from msgpass.observer.transition import Transition, transition
 from msgpass.observer.update import Surprise, compress, update
 
 __all__ = ["Innovation", "Memory", "Observer", "obstacle"]
+
+_MOST_CURVED = 16  # carried states, past which the second derivatives of f would cost more than all else
+_CEILING = 10.0  # times the starting variance
 
 
 class Innovation(NamedTuple):
@@ -30,12 +33,17 @@ class Innovation(NamedTuple):
 class Memory(NamedTuple):
     belief: Gaussian
     vague: Values
+    slack: Any
+    ceiling: Any  # the variance of each carried state up to which curvature may raise it
 
 
 class Usual(NamedTuple):
     """The transition over `dt` of a model whose motion is invariant, from z = 0 with every known value at 0."""
 
-    transition: Transition
+    end: Any
+    slopes: Any
+    loadings: Any
+    variances: Any
     drive: Any  # how its end depends on the known values and their slopes
 
 
@@ -47,16 +55,26 @@ class Observer:
     """
 
     def __init__(self, network: Network, state: RunState, usual: Usual | None = None) -> None:
-        self.model, self._state, self._usual = Model(network), state, usual
+        self.model, self._state, self.usual = Model(network), state, usual
 
     def start(self) -> Memory:
-        natural = start.natural_scales(self.model, self.model.given(self._state, {}))
-        return Memory(start.first_belief(self.model, natural), start.vague_scales(natural))
+        return self.starts()[0]
+
+    def starts(self) -> list[Memory]:
+        """One for each hypothesis about the starting guess."""
+        model = self.model
+        scales = start.scales(model, model.given(self._state, {}))
+
+        def memory(hypothesis: start.Hypothesis) -> Memory:
+            variances = start.first_variances(model, scales, hypothesis)
+            belief, vague = Gaussian(model.guess(), jnp.eye(model.size), variances), start.vague_scales(model, scales)
+            return Memory(belief, vague, jnp.array(hypothesis.slack), _CEILING * variances[: model.carried])
+
+        return [memory(hypothesis) for hypothesis in start.hypotheses(model)]
 
     def step(self, memory: Memory, state: RunState) -> tuple[Memory, Innovation]:
         memory, surprise = self.advance(memory, state)
-        data = np.flatnonzero(self.model.is_data)
-        first = data[0] if data.size else len(self.model.is_data)  # the data come after all other residuals
+        first = int((~self.model.is_data).sum())  # the data come after all other residuals
         loadings, seen = surprise.loadings[first:, first:], surprise.counted[first:]
         covariance = loadings * surprise.variances[first:] @ loadings.T + jnp.diag(1 - seen)
         return memory, Innovation(loadings @ surprise.errors[first:], covariance, seen)
@@ -64,62 +82,90 @@ class Observer:
     def advance(self, memory: Memory, state: RunState) -> tuple[Memory, Surprise]:
         """`step`, with the errors made independent."""
         given = self.model.given(state, memory.vague)
-        prior = self.predict(memory.belief, self.carried_over(memory.belief.mean), given, state)
-        posterior, surprise = update(self.model, prior, given)
+        prior = self.predict(memory, self.model.carried_over(memory.belief.mean), given, state)
+        posterior, surprise = update(self.model, prior, given, prior.mean)
         return memory._replace(belief=compress(posterior)), surprise
 
-    def carried_over(self, z: Any, fresh: Any = 0.0) -> Any:
-        """z as an interval begins, with new values for the noise that is fresh at each sample."""
-        return jnp.where(self.model.fresh, fresh, z)
-
-    def predict(self, belief: Gaussian, point: Any, given: Given, state: RunState) -> Gaussian:
-        """The belief just before the sample. Its first sources are those of `belief`."""
-        fresh = np.flatnonzero(self.model.fresh)
-        step = self._transition(point, given, state)
-        kept = jnp.where(self.model.fresh[:, None], 0.0, belief.loadings)
-        renewed = step.slopes @ np.eye(self.model.size)[:, fresh]
+    def predict(self, memory: Memory, point: Any, given: Given, state: RunState, curved: Any = True) -> Gaussian:
+        """The belief just before the sample, linearised about the path from `point`. The old sources come first."""
+        model, belief = self.model, memory.belief
+        end, slopes, loadings, variances = self.transition(memory, point, given, state, curved)
+        renewed = slopes @ np.eye(model.size)[:, model.fresh]
         return Gaussian(
-            step.end + step.slopes @ (self.carried_over(belief.mean) - point),
-            jnp.concatenate([step.slopes @ kept, renewed, step.loadings], axis=1),
-            joined([belief.variances, jnp.ones(len(fresh)), step.variances]),
+            end + slopes @ (model.carried_over(belief.mean) - point),
+            jnp.concatenate([slopes @ model.carried_over(belief.loadings.T).T, renewed, loadings], axis=1),
+            joined([belief.variances, jnp.ones(renewed.shape[1]), variances]),
         )
 
+    def transition(self, memory: Memory, point: Any, given: Given, state: RunState, curved: Any) -> tuple[Any, ...]:
+        """Where `point` ends, how that depends on it, and the loadings and variances of the noise on the way."""
+        model, begun = self.model, state.tick.sample > 0  # the prior stands at the first sample
+
+        def computed() -> tuple[Any, ...]:
+            interval = jnp.where(begun, state.tick.interval, 0.0)
+            step = transition(model, point, given, interval)
+            covariance = step.covariance
+            if not model.is_linear:
+                doubt = self._doubt(memory, point, step, given, interval, curved)
+                covariance += jnp.pad(doubt, (0, model.size - model.carried))
+            return step.end, step.slopes, *factorise(covariance)
+
+        def stored() -> tuple[Any, ...]:
+            assert self.usual is not None
+            _, slopes, loadings, variances, _ = self.usual
+            end = jnp.where(begun, self.usual_end(point, given), point)
+            return end, jnp.where(begun, slopes, np.eye(model.size)), loadings, begun * variances
+
+        if self.usual is None:
+            return computed()
+        if model.network.mode.steady:
+            return stored()
+        return jax.lax.cond(state.tick.interval == model.dt, stored, computed)
+
     def usual_transition(self, vague: Values) -> Usual | None:
-        if not self.model.motion_is_invariant:
+        model = self.model
+        if not model.motion_is_invariant:
             return None
-        given = self.model.given(self._state, vague)
+        given = model.given(self._state, vague)
 
         def driven(drive: Any) -> tuple[Any, Transition]:
             known, slope = jnp.split(drive, 2)
-            found = transition(
-                self.model, jnp.zeros(self.model.size), given._replace(known=known, slope=slope), self.model.dt
-            )
+            found = transition(model, jnp.zeros(model.size), given._replace(known=known, slope=slope), model.dt)
             return found.end, found
 
         drive, found = jax.jacfwd(driven, has_aux=True)(jnp.zeros(2 * len(given.known)))
-        return Usual(found, drive)
+        return Usual(found.end, found.slopes, *factorise(found.covariance), drive)
 
-    def beliefs(self, belief: Gaussian, given: Given) -> dict[str, tuple[Any, Any]]:
-        """Each state unit's mean and variance."""
+    def usual_end(self, point: Any, given: Given) -> Any:
+        assert self.usual is not None
+        return self.usual.end + self.usual.slopes @ point + self.usual.drive @ joined([given.known, given.slope])
+
+    def moments(self, belief: Gaussian, given: Given) -> tuple[Any, Any]:
+        """The means and variances of all state units, end to end."""
         spreads = self.model.spreads_at(belief.mean, given)
-        means, slopes = value_and_slopes(lambda z: self.model.values_at(z, spreads, given), belief.mean)
-        return {name: (mean, belief.variance_of(slopes[name])) for name, mean in means.items()}
+        means, slopes = value_and_slopes(lambda z: self.model.states_at(z, spreads, given), belief.mean)
+        return means, belief.variance_of(slopes)
 
-    def _transition(self, point: Any, given: Given, state: RunState) -> Transition:
-        begun, size = state.tick.sample > 0, self.model.size  # the prior stands at the first sample
+    def _doubt(self, memory: Memory, point: Any, step: Transition, given: Given, interval: Any, curved: Any) -> Any:
+        """The covariance of what linearising leaves out. Without it, a filter that starts unsure learns falsehoods."""
+        model, count, belief = self.model, self.model.carried, memory.belief
+        if model.motion_is_affine:
+            return jnp.zeros((count, count))
+        slack = jnp.diag((memory.slack * (step.end - point)[:count]) ** 2)
+        if count > _MOST_CURVED or curved is False:
+            return slack
+        spreads, sources = model.spreads_at(point, given), belief.variances[:count]
 
-        def computed() -> Transition:
-            return transition(self.model, point, given, jnp.where(begun, state.tick.interval, 0.0))
+        def rates(shift: Any) -> Any:
+            return model.rates(point + jnp.pad(shift, (0, model.size - count)), spreads, given)[:count]
 
-        def stored() -> Transition:
-            assert self._usual is not None
-            usual, drive = self._usual
-            usual = usual._replace(end=usual.end + usual.slopes @ point + drive @ joined([given.known, given.slope]))
-            still = Transition(point, jnp.eye(size), usual.loadings, jnp.zeros(size))
-            return jax.tree.map(lambda moved, kept: jnp.where(begun, moved, kept), usual, still)
-
-        if self._usual is None:
-            return computed()
-        if self.model.network.mode.steady:
-            return stored()
-        return jax.lax.cond(state.tick.interval == self.model.dt, stored, computed)
+        slopes, bends = value_and_slopes(jax.jacfwd(rates), jnp.zeros(count))
+        loadings = belief.loadings[:count, :count]
+        duration = interval / (1 + interval * jnp.abs(jnp.diag(slopes)))  # a fast state forgets most of the interval
+        bends = (duration[:, None, None] * (loadings.T @ bends @ loadings)).reshape(count, -1)
+        covariance = bends * jnp.outer(sources, sources).ravel() @ bends.T / 2  # of the quadratic term
+        # It grows as the square of the variance, so unchecked it would run away where no data come.
+        room = jnp.maximum(memory.ceiling - loadings**2 @ sources, 0.0)
+        share = ratio(room, room + jnp.diag(covariance)) * (curved & (model.counted(given) & model.is_data).any())
+        covariance = share[:, None] * covariance * share
+        return slack + jnp.where(jnp.isfinite(covariance).all(), covariance, 0.0)

@@ -4,20 +4,21 @@ from __future__ import annotations
 
 from typing import Any, NamedTuple
 
-import jax
 import jax.numpy as jnp
 
 from msgpass.engine.network import Network, RunState, Wiring
 from msgpass.generalized import with_orders
-from msgpass.observer.filtering import Memory, Observer, Usual
+from msgpass.observer.filtering import Observer, Usual
 from msgpass.observer.layout import require_representable
+from msgpass.observer.mixture import Mixture, Summary, summarise
+from msgpass.observer.model import Model
 from msgpass.rules.base import Rule
 from msgpass.rules.coordinates import Coordinates
 
 
 class _Carried(NamedTuple):
-    filter: Memory
-    free_energy: Any
+    mixture: Mixture
+    summary: Summary
 
 
 class Kalman(Rule):
@@ -37,51 +38,34 @@ class Kalman(Rule):
 
     def start(self, network: Network, state: RunState) -> _Carried:
         observer = Observer(network, state)
-        memory = observer.start()
+        mixture = Mixture.first(observer)
         if not observer.model.has_parameters:
-            self.usual = observer.usual_transition(memory.vague)
-        return _Carried(memory, jnp.zeros(()))
+            self.usual = observer.usual_transition(mixture.member(0).vague)
+        return _Carried(mixture, summarise(observer, mixture.member(0), state, jnp.zeros(())))
 
     def move(self, network: Network, state: RunState) -> RunState:
         if network.mode.settling:  # one pass has already reached the posterior
             return state
         observer = Observer(network, state, self.usual)
-        memory, surprise = observer.advance(state.memory.filter, state)
-        state = _with_means(observer, memory, state._replace(memory=_Carried(memory, surprise.free_energy())))
-        return _move_the_rest(network, state)
+        mixture, summary = state.memory.mixture.advance(observer, state)
+        means = observer.model.by_state(jnp.stack([summary.means, summary.rates]))
+        units = {
+            name: state.units[name] | {"mean": with_orders(mean, len(state.units[name]["mean"]))}
+            for name, mean in means.items()
+        }
+        return _move_the_rest(network, state._replace(units=state.units | units, memory=_Carried(mixture, summary)))
 
     def spread(self, network: Network, state: RunState) -> dict[str, Any]:
-        observer, memory = Observer(network, state), state.memory.filter
-        beliefs = observer.beliefs(memory.belief, observer.model.given(state, memory.vague))
-        unknown = {name: jnp.full_like(state.units[name]["mean"][1:], jnp.inf) for name in beliefs}
-        return {
-            name: jnp.concatenate([jnp.sqrt(variance)[None], unknown[name]]) for name, (_, variance) in beliefs.items()
-        }
+        """It keeps no account of the uncertainty of derivatives."""
+        stds = Model(network).by_state(jnp.sqrt(state.memory.summary.variances)[None])
+        unknown = {name: jnp.full_like(state.units[name]["mean"][1:], jnp.inf) for name in stds}
+        return {name: jnp.concatenate([std, unknown[name]]) for name, std in stds.items()}
 
     def free_energy(self, state: RunState, summed: Any) -> Any:
-        return state.memory.free_energy
+        return state.memory.summary.free_energy
 
     def __repr__(self) -> str:
         return "Kalman()"
-
-
-def _with_means(observer: Observer, memory: Memory, state: RunState) -> RunState:
-    """Each state unit takes its expected value and rate of change."""
-    model, z = observer.model, memory.belief.mean
-    given = model.given(state, memory.vague)
-    spreads = model.spreads_at(z, given)
-    values, rates = jax.jvp(
-        lambda at, known: model.values_at(at, spreads, given._replace(known=known)),
-        (z, given.known),
-        (model.rates(z, spreads, given), given.slope),
-    )
-    means = {
-        name: with_orders(jnp.stack([values[name], rates[name]]), unit.orders)
-        for name, unit in model.layout.states.items()
-    }
-    return state._replace(
-        units=state.units | {name: state.units[name] | {"mean": mean} for name, mean in means.items()}
-    )
 
 
 def _move_the_rest(network: Network, state: RunState) -> RunState:

@@ -55,6 +55,8 @@ class Model:
         sizes |= {name: count * self.errors[name].size for name, count in self.links.items() if count}
         self.places, self.size = _end_to_end(sizes), sum(sizes.values())
         self.known_places = _end_to_end({name: _size(network, name) for name in layout.known})
+        self.known_size = sum(_size(network, name) for name in layout.known)
+        self.state_size = sum(unit.initial.size for unit in layout.states.values())
         self.rows = _end_to_end({name: self.errors[name].size for name in self.measured})
         self.fresh = np.zeros(self.size, bool)
         for name, count in self.links.items():
@@ -67,7 +69,8 @@ class Model:
         varying = layout.states.keys() | set(layout.known)
         self.modulated = any(layout.sources(name, MODULATOR) & layout.states.keys() for name in self.errors)
         self.senses_are_affine = self._affine([*self.measured, *layout.causes.values()], layout.states.keys())
-        self.is_linear = self.senses_are_affine and self._affine(drivers, layout.states.keys()) and not self.modulated
+        self.motion_is_affine = self._affine(drivers, layout.states.keys())
+        self.is_linear = self.senses_are_affine and self.motion_is_affine and not self.modulated
         # The same matrices then serve for every interval of one length.
         self.motion_is_invariant = self._affine(drivers, varying) and not any(
             layout.sources(name, MODULATOR) & varying for name in drivers
@@ -77,6 +80,12 @@ class Model:
             and self._affine(self.measured, varying)
             and not any(layout.sources(name, MODULATOR) & varying for name in self.measured)
         )
+        compared = {name: layout.sources(name, "value") for name in layout.senses}
+        self.sensors = {  # each error that predicts one observation, channel by channel: that observation
+            name: min(units)
+            for name, units in compared.items()
+            if len(units) == 1 and network.units[min(units)].sensory and self.compared_weight(name).ndim == 0
+        }
         self.has_parameters = any(layout.sources(name) & layout.parameters.keys() for name in self.errors)
 
     def given(self, state: RunState, vague: Values) -> Given:
@@ -95,6 +104,11 @@ class Model:
             slow,
             vague,
         )
+
+    def by_state(self, vector: Any) -> Values:
+        """Split the last axis, which has every state unit end to end."""
+        sizes = {name: unit.initial.size for name, unit in self.layout.states.items()}
+        return {name: vector[..., place] for name, place in _end_to_end(sizes).items()}
 
     def guess(self) -> Any:
         starts = joined(self.layout.states[name].initial for name in self.layout.carried)
@@ -169,6 +183,21 @@ class Model:
     def compared_weight(self, name: str) -> Any:
         return self.layout.edges[self.layout.into(name, self.errors[name].compared_port)[0]].weight
 
+    def sensations(self, values: Values, noises: Values, spreads: Values, given: Given) -> Values:
+        """What each observation would be."""
+        return {sensor: self._generate(name, values, noises, spreads, given) for name, sensor in self.sensors.items()}
+
+    def reports(self, values: Values, given: Given) -> dict[str, Values]:
+        """Each error unit's prediction, and for one that compares a value, its error: 0 where data are missing."""
+        reports = {name: {"prediction": self.prediction(name, values, given)} for name in self.errors}
+        counted = self.counted(given)
+        for name in (*self.layout.causes.values(), *self.measured):
+            present = counted[self.rows[name]] if name in self.rows else jnp.ones(self.errors[name].size, bool)
+            error = jnp.where(present, self.error(name, values, given), 0.0)
+            squares = ((error * self.precision(name, values, given).scale) ** 2).sum()
+            reports[name] |= {"error": error, "misfit": jnp.sqrt(squares / jnp.maximum(present.sum(), 1))}
+        return reports
+
     # The same, as functions of z
 
     def spreads_at(self, z: Any, given: Given) -> Values:
@@ -176,6 +205,11 @@ class Model:
 
     def values_at(self, z: Any, spreads: Values, given: Given) -> Values:
         return self.values(*self.split(z), spreads, given)
+
+    def states_at(self, z: Any, spreads: Values, given: Given) -> Any:
+        """Every state unit's value, end to end."""
+        values = self.values_at(z, spreads, given)
+        return joined(values[name] for name in self.layout.states)
 
     def rates(self, z: Any, spreads: Values, given: Given) -> Any:
         carried, noises = self.split(z)
@@ -187,6 +221,10 @@ class Model:
             elif count:
                 rates.append(jnp.zeros(self.errors[name].size))
         return joined(rates)
+
+    def carried_over(self, z: Any, fresh: Any = 0.0) -> Any:
+        """z as an interval begins, with new values for the noise that is fresh at each sample."""
+        return jnp.where(self.fresh, fresh, z) if self.fresh.any() else z
 
     def diffusion(self, spreads: Values, given: Given) -> Any:
         """One column for each source of white noise."""
@@ -221,6 +259,10 @@ class Model:
             else:  # white noise on a motion is stated per unit time
                 blocks.append(spreads[name] / (jnp.sqrt(self.dt) if self.errors[name].compared_port == "motion" else 1))
         return block_diagonal(blocks)
+
+    def residual_variances(self, spreads: Values) -> Any:
+        """Of each residual's whole noise, smooth or white."""
+        return joined((spreads[name] ** 2).sum(axis=1) for name in self.measured)
 
     def counted(self, given: Given) -> Any:
         """True for each residual that has data and a precision."""

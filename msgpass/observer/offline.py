@@ -1,86 +1,211 @@
-"""A circuit made ready for calls on whole records, with its learned values as one vector."""
+"""A circuit made ready for calls on whole records. Compiled code is shared by all circuits of one structure."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from typing import Any
+import functools
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 
+from msgpass.batch import Batch
 from msgpass.circuit import Circuit
 from msgpass.engine.blueprint import Blueprint
+from msgpass.engine.kernel import compile_function
+from msgpass.engine.loop import Loop, Outcome
 from msgpass.engine.network import Network, RunState, Setup
-from msgpass.engine.program import Program, launch
-from msgpass.errors import InputError
+from msgpass.engine.program import CLOCK, Program, _observe, launch
+from msgpass.errors import DivergenceError, InputError, about
+from msgpass.observer.filtering import Observer, Usual
 from msgpass.observer.layout import require_representable
+from msgpass.observer.mixture import Mixture
 from msgpass.observer.model import Model
+from msgpass.records import Records
 from msgpass.rules.base import Rule
 from msgpass.structure import Skeleton
 from msgpass.unit import Mode
+from msgpass.units.world import World
+
+KEPT = 32  # compiled structures of each kind
+_DIVERGED, _DECIDED = 1, 2
+
+
+class Constants(NamedTuple):
+    """The packed numbers of a program, and the parameters end to end."""
+
+    network: list[Any]
+    state: list[Any]
+    vector: Any
+
+
+class Prepared(NamedTuple):
+    """What is computed once for each value of the parameters."""
+
+    constants: Constants
+    usual: Usual | None
+
+
+class _Idle(Rule):
+    """Starts a circuit, and neither moves nor teaches it."""
+
+    learning = "flow"
+
+
+class Machine:
+    """The compiled parts that all calls share."""
+
+    def __init__(self, program: Program) -> None:
+        self.program = program
+        self.model = Model(Network(program.constants.fill(blank(program.constants.slots)), Mode()))  # for its structure
+        size = sum(unit.initial.size for unit in self.model.layout.parameters.values())
+        self.example = Constants(
+            blank(program.constants.packed_slots), blank(program.state.packed_slots), np.zeros(size)
+        )
+        self.constants = Skeleton(self.example)
+
+    def open(self, constants: Constants, usual: Usual | None = None, steady: bool = False) -> tuple[Observer, RunState]:
+        """The observer, and the first run state with the parameters on their edges."""
+        network = Network(self.program.constants.unpack(constants.network), Mode(steady=steady))
+        state, offset = self.program.state.unpack(constants.state), 0
+        for name, unit in self.model.layout.parameters.items():
+            state.units[name]["mean"] = constants.vector[None, offset : offset + unit.initial.size]
+            offset += unit.initial.size
+        state = network.send(state, self.model.layout.parameters)
+        return Observer(network, state, usual), state
+
+    def signals(self, state: RunState) -> dict[str, Any]:
+        """The part of the run state that changes while a record is read."""
+        return {name: state.units[name] for name in self.program.widths}
+
+    def observe(self, observer: Observer, state: RunState, signals: Any, index: Any, rows: Any) -> RunState:
+        return _observe(observer.model.network, state._replace(units=state.units | signals), index, rows)
+
+    def widths(self, steady: bool) -> dict[str, int]:
+        return self.program.widths | {CLOCK: 1 if steady else 3}
+
+    @functools.cached_property
+    def prepare(self) -> Callable[..., tuple[list[Any], list[Any]]]:
+        """From packed `Constants` to packed `Prepared`, and the packed first signals and mixture."""
+
+        def prepare(packed: list[Any]) -> tuple[list[Any], list[Any]]:
+            constants = self.constants.unpack(packed)
+            observer, state = self.open(constants)
+            mixture = Mixture.first(observer)
+            prepared = Prepared(constants, observer.usual_transition(mixture.member(0).vague))
+            first = (self.signals(state), mixture)
+            self.prepared, self.mixed = Skeleton(prepared), Skeleton(first)
+            return self.prepared.pack(prepared), self.mixed.pack(first)
+
+        return compile_function(prepare, self.constants.packed_slots)
 
 
 class Offline:
-    """Compiled code is shared by all circuits with the same `program`, and is handed `constants` and the vector."""
+    """One circuit's numbers, for samples that are usually `dt` apart. `who` names the call in errors."""
 
     def __init__(self, circuit: Circuit, dt: float, who: str) -> None:
         self.blueprint = Blueprint.of(circuit)
-        key = "observer"
-        if key not in circuit.cache:
+        if "observer" not in circuit.cache:
             require_representable(self.blueprint.wiring, who)
-            circuit.cache[key] = Model(Network((self.blueprint.wiring, Setup(Rule(), None)), Mode()))
-        self.model: Model = circuit.cache[key]  # for its structure alone
+            circuit.cache["observer"] = Model(Network((self.blueprint.wiring, Setup(_Idle(), None)), Mode()))
+        self.model: Model = circuit.cache["observer"]  # with the circuit's values, but not ready to run
+        if any(isinstance(unit, World) for unit in self.blueprint.units.values()):
+            raise InputError(f"{who} takes the agent's circuit alone, without a world. Give the sensations as data.")
         if acting := [name for name in self.model.layout.known if not circuit[name].width]:
-            raise InputError(
-                f"{who} needs the record of {acting[0]!r}, which the model reads. Clamp that unit, and give it."
-            )
-        started = launch(self.blueprint, Rule(), dt, careful=True)
-        self.program, self.constants = started.program, (started.constants, started.state)
-        self.parameters = self.model.layout.parameters
+            raise InputError(f"{who} needs the record of {acting[0]!r}, which the model reads. Clamp it, and give one.")
+        self._started = launch(self.blueprint, _Idle(), dt, careful=True)
+        self.machine = _machine(self._started.program)
 
     def vector(self, values: Mapping[str, Any]) -> np.ndarray:
         """Every parameter end to end: those given, and the others at their starts."""
-        return np.concatenate(
-            [np.zeros(0), *(np.ravel(values.get(name, unit.initial)) for name, unit in self.parameters.items())]
+        parts = (np.ravel(values.get(name, unit.initial)) for name, unit in self.model.layout.parameters.items())
+        return np.concatenate([np.zeros(0), *parts])
+
+    def unpacked(self, vector: Any) -> Constants:
+        return Constants(self._started.constants, self._started.state, vector)
+
+    def constants(self, values: Mapping[str, Any]) -> list[Any]:
+        return self.machine.constants.pack(jax.tree.map(np.asarray, self.unpacked(self.vector(values))), np)
+
+    def prepare(self, values: Mapping[str, Any]) -> tuple[list[Any], Any, Mixture]:
+        """Packed `Prepared`, the first signals and the first mixture."""
+        prepared, first = self.machine.prepare(self.constants(values))
+        signals, mixture = on_host(self.machine.mixed, first)
+        return prepared, signals, mixture
+
+    def filter(
+        self, prepared: Any, signals: Any, mixture: Mixture, records: Records, until_decided: int | None = None
+    ) -> tuple[Any, Mixture, float]:
+        """The signals, the mixture and the free energy after a record, or as soon as one member is left.
+
+        It stops early only if `until_decided` is given, which is then the most samples to read.
+        """
+        streams = records.for_loop(0) | {"/stop": np.broadcast_to(float(until_decided is not None), (records.count, 1))}
+        carry = self.machine.mixed.pack((signals, mixture), np)
+        outcome = finished(
+            _filter(self.machine, records.steady).run(prepared, carry, streams, until_decided or records.count)
         )
+        if _DIVERGED in outcome.faults:
+            raise diverged(outcome.done, records)
+        signals, mixture = on_host(self.machine.mixed, outcome.carry)
+        return signals, mixture, float(outcome.record.sum())
 
-    def drawn_parameters(self, random: np.random.Generator) -> dict[str, np.ndarray]:
-        drawn = {}
-        for name, unit in self.parameters.items():
-            drawn[name] = np.array(unit.initial)
-            priors = [
-                self.model.layout.errors[prior]
-                for prior in self.model.layout.priors
-                if self.model.layout.sources(prior, "value") == {name}
-            ]
-            if not unit.frozen:
-                drawn[name] = random.normal(
-                    priors[0].prediction.params["mean"], np.exp(-priors[0].noise.log_precision / 2)
-                ).reshape(unit.initial.shape)
-        return drawn
+    def leader(self, prepared: Any, signals: Any, mixture: Mixture, records: Records, count: int) -> int:
+        """The hypothesis about the starting guess that the first `count` samples favour."""
+        if len(mixture.weights) == 1:
+            return 0
+        return int(self.filter(prepared, signals, mixture, records, count)[1].weights.argmax())
 
-    @staticmethod
-    def unpack(program: Program, constants: Any, vector: Any, *, steady: bool = False) -> tuple[Network, RunState]:
-        """The network, and its first state with these parameters on their edges."""
-        network = Network(program.constants.unpack(constants[0]), Mode(steady=steady))
-        state, offset = program.state.unpack(constants[1]), 0
-        names = [name for name, unit in network.units.items() if unit.parameter_like]
-        for name in names:
-            size = state.units[name]["mean"].size
-            state.units[name]["mean"] = vector[None, offset : offset + size]
-            offset += size
-        return network, network.send(state, names)
 
-    @staticmethod
-    def structure(program: Program) -> Model:
-        return Model(
-            Network(
-                program.constants.fill([np.zeros(slot.shape, slot.dtype) for slot in program.constants.slots]), Mode()
-            )
-        )
+def records_of(circuit: Circuit, data: Any, dt: float | None, times: Any) -> list[Records]:
+    """One record, or those of a `Batch`."""
+    takers = Blueprint.of(circuit).takers
+    if not isinstance(data, Batch):
+        return [Records(takers, data, dt, times)]
+    found = []
+    for index, (record, at) in enumerate(data.with_times(times)):
+        with about(f"Record {index}"):
+            found.append(Records(takers, record, dt, at))
+    return found
 
-    @staticmethod
-    def skeleton(program: Program) -> Skeleton:
-        size = sum(unit.initial.size for unit in Offline.structure(program).layout.parameters.values())
-        slots = (program.constants.packed_slots, program.state.packed_slots)
-        return Skeleton((jax.tree.map(lambda slot: np.zeros(slot.shape, slot.dtype), slots), np.zeros(size)))
+
+_machine = functools.lru_cache(KEPT)(Machine)
+
+
+@functools.lru_cache(KEPT)
+def _filter(machine: Machine, steady: bool) -> Loop:
+    def body(prepared: Prepared, carry: tuple[Any, Mixture], index: Any, rows: dict[str, Any]) -> tuple[Any, Any, Any]:
+        stop = rows.pop("/stop")[0, 0] > 0
+        observer, state = machine.open(*prepared, steady)
+        state = machine.observe(observer, state, carry[0], index, rows)
+        mixture, summary = carry[1].advance(observer, state)
+        sound = jnp.isfinite(summary.free_energy + sum(leaf.sum() for leaf in summary[:2]))
+        code = jnp.where(sound, jnp.where(stop & ((mixture.weights > 0).sum() == 1), _DECIDED, 0), _DIVERGED)
+        return (machine.signals(state), mixture), summary.free_energy, [code]
+
+    return Loop(body, machine.prepared, machine.mixed, machine.widths(steady) | {"/stop": 1})
+
+
+def blank(slots: Any) -> Any:
+    return jax.tree.map(lambda slot: np.zeros(slot.shape, slot.dtype), slots)
+
+
+def on_host(skeleton: Skeleton, packed: list[Any]) -> Any:
+    return skeleton.unpack([np.asarray(part) for part in packed])
+
+
+def finished(outcome: Outcome) -> Outcome:
+    if outcome.interrupted:
+        raise KeyboardInterrupt
+    return outcome
+
+
+def diverged(sample: int, records: Records) -> DivergenceError:
+    error = DivergenceError(
+        f"The ideal observer diverged at sample {sample} (time {records.times[sample]:g}): its beliefs are no longer "
+        "finite. Look for an unstable f, or for beliefs that left the domain of a prediction. A start given as a "
+        "Normal, or more noise on the motion, may keep it on the track."
+    )
+    error.sample = sample
+    return error

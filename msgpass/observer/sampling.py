@@ -15,16 +15,15 @@ from msgpass import checks
 from msgpass.circuit import Circuit
 from msgpass.clock import Clock
 from msgpass.engine.loop import Loop
-from msgpass.engine.program import Program
 from msgpass.errors import DivergenceError, InputError, listing
 from msgpass.observer.model import Given, Model, joined, value_and_slopes
-from msgpass.observer.offline import Offline
+from msgpass.observer.offline import KEPT, Constants, Machine, Offline
+from msgpass.observer.priors import plain_prior
 from msgpass.observer.transition import radius
 from msgpass.randomness import sensor_noise
 from msgpass.records import encode
 from msgpass.results import Draw
 from msgpass.structure import Skeleton
-from msgpass.units.error import ARGUMENT, MODULATOR
 from msgpass.units.world import runge_kutta_rate
 
 _LEAST_SUBSTEPS, _MOST_SUBSTEPS = 8, 4096
@@ -53,7 +52,8 @@ def sample(
     _require_generative(model)
     when = clock.times_of(count)
     inputs = _known_inputs(model, data or {}, count)
-    parameters = offline.drawn_parameters(random)
+    parameters = _drawn_parameters(model, random)
+    constants = offline.constants(parameters)
     starts = [model.layout.states[name] for name in model.layout.carried]
     first = np.concatenate(
         [np.zeros(0), *(random.normal(u.initial, np.sqrt(_or_zero(u.initial_variance))) for u in starts)]
@@ -69,9 +69,7 @@ def sample(
                 "the noise is far rougher than the sampling, make it white with smoothness=0."
             )
         streams = _streams(model, when, clock.dt, substeps if model.carried else 1, inputs, seeds)
-        loop, constants, carry = _loop(offline.program)
-        fixed = constants.pack((offline.constants, offline.vector(parameters)))
-        outcome = loop.run(fixed, carry.pack(first, np), streams, len(streams["step"]))
+        outcome = _loop(offline.machine).run(constants, [first], streams, len(streams["step"]))
         if outcome.interrupted:
             raise KeyboardInterrupt
         stiffness = np.inf if outcome.faults.any() else outcome.record["stiffness"].max() / _LONGEST_STEP
@@ -92,19 +90,12 @@ def _drivers(model: Model) -> list[str]:
     return [*model.layout.motions.values(), *model.layout.causes.values()] if model.carried else []
 
 
-def _sensors(model: Model) -> dict[str, str]:
-    """The observation that each sensory error predicts."""
-    compared = {name: model.layout.sources(name, "value") for name in model.layout.senses}
-    return {name: min(units) for name, units in compared.items() if units and model.network.units[min(units)].sensory}
-
-
 def _require_generative(model: Model) -> None:
-    layout, sensors = model.layout, _sensors(model)
-    observed = list(sensors.values())
+    layout, observed = model.layout, list(model.sensors.values())
     for name, error in model.errors.items():
-        edges = [layout.edges[index] for index in layout.into(name, error.compared_port)]
-        tangled = name in sensors and (len(edges) > 1 or edges[0].weight.ndim or observed.count(sensors[name]) > 1)
-        if name in layout.constraints or tangled or layout.sources(name, (ARGUMENT, MODULATOR)) & set(observed):
+        senses = [unit for unit in layout.sources(name) if model.network.units[unit].sensory]
+        tangled = senses and (name not in model.sensors or len(senses) > 1 or observed.count(senses[0]) > 1)
+        if name in layout.constraints or tangled:
             raise InputError(
                 f"sample draws each unit from its one prediction, from the top down, and {name!r} does not fit that "
                 "order: it is lateral, or reads or mixes observations. Draw from a circuit without it."
@@ -115,6 +106,20 @@ def _require_generative(model: Model) -> None:
         raise InputError(
             f"Nothing predicts {listing(free)}, so there is no distribution to draw from. Add an error unit."
         )
+
+
+def _drawn_parameters(model: Model, random: np.random.Generator) -> dict[str, np.ndarray]:
+    layout = model.layout
+    drawn = {name: np.array(unit.initial) for name, unit in layout.parameters.items()}
+    for name, unit in layout.parameters.items():
+        if not unit.frozen:
+            prior = plain_prior(layout, name)
+            if prior is None:
+                raise InputError(
+                    f"sample needs one Normal prior for {name!r} to draw it from. Freeze the unit instead."
+                )
+            drawn[name] = random.normal(prior.mean, prior.std).reshape(unit.initial.shape)
+    return drawn
 
 
 def _known_inputs(model: Model, data: Mapping[str, Any], count: int) -> dict[str, np.ndarray]:
@@ -181,21 +186,19 @@ def _noise_at(random: np.random.Generator, times: np.ndarray, size: int, smoothn
     return CubicSpline(grid, sensor_noise(random, len(grid), size, smoothness / 4, smoothness))(times)
 
 
-@functools.lru_cache(32)
-def _loop(program: Program) -> tuple[Loop, Skeleton, Skeleton]:
-    def body(constants: Any, x: Any, index: Any, rows: dict[str, Any]) -> tuple[Any, Any, Any]:
-        network, state = Offline.unpack(program, *constants)
-        model, step = Model(network), rows["step"][0, 0]
+@functools.lru_cache(KEPT)
+def _loop(machine: Machine) -> Loop:
+    def body(constants: Constants, x: Any, index: Any, rows: dict[str, Any]) -> tuple[Any, Any, Any]:
+        observer, state = machine.open(constants)
+        model, step = observer.model, rows["step"][0, 0]
         vague = dict.fromkeys(model.layout.states, 0.0)
         given = model.given(state, vague)._replace(known=rows["known"][0], slope=rows["slope"][0])
         ends = np.cumsum([unit.size for unit in model.errors.values()])[:-1]
 
         def evaluate(at: Any, part: float) -> tuple[Any, Any, Any, Given]:
             noises = dict(zip(model.errors, jnp.split(rows["noise"].reshape(3, -1)[int(2 * part)], ends)))
-            carried, then = (
-                {name: at[model.places[name]] for name in model.layout.carried},
-                given.earlier((1 - part) * step),
-            )
+            carried = {name: at[model.places[name]] for name in model.layout.carried}
+            then = given.earlier((1 - part) * step)
             spreads = model.spreads(carried, noises, then)
             return model.values(carried, noises, spreads, then), noises, spreads, then
 
@@ -203,17 +206,12 @@ def _loop(program: Program) -> tuple[Loop, Skeleton, Skeleton]:
             return model.motion(*evaluate(at, part))
 
         x += step * runge_kutta_rate(rate, x, step)
-        values, noises, spreads, _ = evaluate(x, 1.0)
-        data = {
-            sensor: (model.prediction(name, values, given) + spreads[name] @ noises[name]) / model.compared_weight(name)
-            for name, sensor in _sensors(model).items()
-        }
+        truth, data = evaluate(x, 1.0)[0], model.sensations(*evaluate(x, 1.0))
         slopes = value_and_slopes(lambda at: rate(at, 1.0), x)[1]
-        record = {"truth": values, "data": data, "stiffness": jnp.nan_to_num(radius(slopes * step))}
-        return x, record, [jnp.where(jnp.abs(joined([*values.values(), *data.values()])).sum() < 1e150, 0, 1)]
+        record = {"truth": truth, "data": data, "stiffness": jnp.nan_to_num(radius(slopes * step))}
+        return x, record, [jnp.where(jnp.abs(joined([*truth.values(), *data.values()])).sum() < 1e150, 0, 1)]
 
-    model = Offline.structure(program)
-    known = sum(place.stop - place.start for place in model.known_places.values())
+    model = machine.model
+    known = model.known_size
     widths = {"step": 1, "noise": 3 * sum(unit.size for unit in model.errors.values()), "known": known, "slope": known}
-    constants, carry = Offline.skeleton(program), Skeleton(np.zeros(model.carried))
-    return Loop(body, constants, carry, widths), constants, carry
+    return Loop(body, machine.constants, Skeleton(np.zeros(model.carried)), widths)

@@ -1,70 +1,105 @@
-"""How unsure a plain starting guess is. Every scale comes from the model, so none depends on units of measure."""
+"""How unsure a plain starting guess is. Every scale comes from the model, so none depends on units of measure.
+
+A guess may be nearly right or very far off, and no one Gaussian says both: a narrow one clings to a wrong guess, and a
+broad one throws a good guess away or sends a nonlinear filter astray. So a guess stands for a few hypotheses.
+"""
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
-from msgpass.observer.factors import Gaussian, ratio
+from msgpass.observer.factors import ratio
 from msgpass.observer.model import Given, Model, Values, joined, value_and_slopes
 from msgpass.observer.transition import linear_flow
 
 _VAGUE = 1e5  # times a state's natural scale
+_LASTING = 1000  # samples. A state that still remembers its start after these has no typical size
 
 
-def natural_scales(model: Model, given: Given) -> Values:
-    """For each state unit, the size of its guess, of one sample's drift, or of what a few samples can just resolve."""
+class Hypothesis(NamedTuple):
+    weight: float
+    width: float  # the prior's standard deviation, in scales
+    cautious: bool = False  # the scale is the size of the guess, even if the data could not resolve that much
+    slack: float = 0.0  # the share of each predicted move that is added as noise, which keeps a filter on its track
+
+
+# The first of each is for a filter that runs alone.
+_STATED = (Hypothesis(1.0, 1.0),)
+_LINEAR = (
+    *(Hypothesis(0.25, width) for width in (_VAGUE, 1.0, 10.0, 300.0)),
+    *(Hypothesis(weight, width) for weight, width in ((1e-6, 1e8), (1e-12, 1e12), (1e-17, 1e60))),
+)
+_NONLINEAR = (
+    *(Hypothesis(0.15, width, cautious=True) for width in (3.0, 0.2, 1.0, 10.0)),
+    *(Hypothesis(0.1, width) for width in (10.0, 300.0, _VAGUE)),
+    *(Hypothesis(0.02, width, True, slack) for width, slack in ((3.0, 0.03), (10.0, 0.03), (1.0, 0.1), (5.0, 0.1))),
+    Hypothesis(0.02, 300.0, slack=0.1),
+    Hypothesis(1e-8, 1e9),
+)
+
+
+class Scales(NamedTuple):
+    """For every state unit, end to end."""
+
+    natural: Any  # the size of its guess, of one sample's drift, or of what a few samples can just resolve
+    cautious: Any
+    lasting: Any
+
+
+def hypotheses(model: Model) -> tuple[Hypothesis, ...]:
+    if all(model.layout.states[name].initial_variance is not None for name in model.layout.carried):
+        return _STATED
+    return _LINEAR if model.is_linear else _NONLINEAR
+
+
+def scales(model: Model, given: Given) -> Scales:
     layout = model.layout
-    sizes = [unit.initial.size for unit in layout.states.values()]
-
-    def by_unit(vector: Any) -> Values:
-        return dict(zip(layout.states, jnp.split(vector, np.cumsum(sizes)[:-1])))
-
     guess = joined(unit.initial for unit in layout.states.values())
-    given = given._replace(vague=by_unit(jnp.zeros_like(guess)))
+    guessed, nothing = model.by_state(guess), jnp.zeros_like(guess)
+    given = given._replace(vague=model.by_state(nothing))
     carried, noises = model.split(model.guess())
     spreads = model.spreads(carried, noises, given)
-    centre = model.values(carried, noises, spreads, given)
 
     def rates_and_errors(offsets: Any) -> tuple[Any, Any]:
         """A cause's offset is constant, and passes on to the causes below it."""
-        shifts = by_unit(offsets)
-        values = {state: carried[state] + shifts[state] for state in layout.carried}
+        values = model.by_state(guess + offsets)
         for state, name in layout.causes.items():
-            values[state] = layout.states[state].initial + shifts[state]
             values[state] += model.prediction(name, values, given) - model.prediction(name, guessed, given)
         motion = model.motion(values, noises, spreads, given)
-        rates = [motion[model.places[state]] if state in carried else 0 * centre[state] for state in layout.states]
+        rates = [motion[model.places[name]] if name in carried else jnp.zeros_like(at) for name, at in guessed.items()]
         return joined(rates), joined(model.error(name, values, given) for name in model.measured)
 
-    guessed = by_unit(guess)
-    slopes, sensed = jax.tree.map(_finite, value_and_slopes(rates_and_errors, jnp.zeros_like(guess))[1])
-    _, onward, _ = linear_flow(jnp.zeros_like(guess), slopes, jnp.zeros((len(guess), 0)), model.dt, 5)
-    noise = joined((spreads[name] ** 2).sum(axis=1) for name in model.measured)
+    slopes, sensed = jax.tree.map(_finite, value_and_slopes(rates_and_errors, nothing)[1])
+    onward = linear_flow(nothing, slopes, jnp.zeros((len(guess), 0)), model.dt, 5)[1]
+    precisions = ratio(1.0, model.residual_variances(spreads))
 
     def accumulate(_: Any, loop: tuple[Any, Any]) -> tuple[Any, Any]:
-        return loop[0] + ratio(jnp.ones_like(noise), noise) @ loop[1] ** 2, loop[1] @ onward
+        return loop[0] + precisions @ loop[1] ** 2, loop[1] @ onward
 
-    information, _ = jax.lax.fori_loop(0, len(guess) + 1, accumulate, (jnp.zeros_like(guess), sensed))
-    drift = joined(_drift(model, state, spreads) for state in layout.states)
-    variance = _finite(ratio(1.0, information)) + drift + guess**2
-    return by_unit(jax.lax.stop_gradient(jnp.sqrt(jnp.where(variance > 0, variance, 1.0))))
+    information, _ = jax.lax.fori_loop(0, len(guess) + 1, accumulate, (nothing, sensed))
+    own = guess**2 + joined(_drift(model, state, spreads) for state in layout.states)
+    natural = own + _finite(ratio(1.0, information))
+    natural = jnp.where(natural > 0, natural, 1.0)
+    left = jax.lax.fori_loop(0, round(np.log2(_LASTING)), lambda _, power: power @ power, onward)
+    lasting = ~(jnp.abs(jnp.diag(left)) < 0.5)
+    return jax.lax.stop_gradient(Scales(jnp.sqrt(natural), jnp.sqrt(jnp.where(guess != 0, own, natural)), lasting))
 
 
-def vague_scales(natural: Values) -> Values:
-    return {name: _VAGUE * scale for name, scale in natural.items()}
+def vague_scales(model: Model, found: Scales) -> Values:
+    return model.by_state(_VAGUE * found.natural)
 
 
-def first_belief(model: Model, natural: Values) -> Gaussian:
-    """The prior at the first sample."""
-    variances = []
-    for name in model.layout.carried:
-        stated = model.layout.states[name].initial_variance
-        variances.append((natural[name] * (_VAGUE if model.is_linear else 1.0)) ** 2 if stated is None else stated)
-    return Gaussian(model.guess(), jnp.eye(model.size), joined([*variances, jnp.ones(model.size - model.carried)]))
+def first_variances(model: Model, found: Scales, hypothesis: Hypothesis) -> Any:
+    """Of z at the first sample."""
+    width = jnp.where(found.lasting & model.is_linear, max(_VAGUE, hypothesis.width), hypothesis.width)
+    guessed = model.by_state((width * (found.cautious if hypothesis.cautious else found.natural)) ** 2)
+    stated = {name: model.layout.states[name].initial_variance for name in model.layout.carried}
+    variances = [guessed[name] if variance is None else variance for name, variance in stated.items()]
+    return joined([*variances, jnp.ones(model.size - model.carried)])
 
 
 def _drift(model: Model, state: str, spreads: Values) -> Any:

@@ -8,7 +8,6 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from msgpass.observer.factors import factorise
 from msgpass.observer.model import Given, Model, value_and_slopes
 
 _SERIES_RADIUS = 0.25
@@ -20,12 +19,11 @@ _MOST_STEPS = 5000
 
 
 class Transition(NamedTuple):
-    """z' = end + slopes · (z - point) + loadings · e, with e ~ N(0, diag(variances))."""
+    """z' = end + slopes · (z - point) + noise of this covariance."""
 
     end: Any
     slopes: Any
-    loadings: Any
-    variances: Any
+    covariance: Any
 
 
 def transition(model: Model, point: Any, given: Given, interval: Any) -> Transition:
@@ -43,7 +41,7 @@ def transition(model: Model, point: Any, given: Given, interval: Any) -> Transit
         end = start + change
     else:
         end, slopes, covariance = _integrate(rates, start, diffusion, interval, model.carried)
-    return Transition(end[:-1], slopes[:-1, :-1], *factorise(covariance[:-1, :-1]))
+    return Transition(end[:-1], slopes[:-1, :-1], covariance[:-1, :-1])
 
 
 def radius(slopes: Any) -> Any:
@@ -70,7 +68,7 @@ def linear_flow(rate: Any, slopes: Any, diffusion: Any, step: Any, degree: int) 
     growth = sum(term[:, :size] for term in terms[1:])  # without the identity, slow modes keep their digits
     change = short * sum(term[:, size] / (k + 1) for k, term in enumerate(terms))
     driven, order = jnp.stack([term[:, size + 1 :] for term in terms], axis=-1), np.arange(degree + 1)
-    covariance = short * (driven @ (1 / (1 + order + order[:, None]))).reshape(size, -1) @ driven.reshape(size, -1).T
+    covariance = short * jnp.tensordot(driven @ (1 / (1 + order + order[:, None])), driven, ((1, 2), (1, 2)))
 
     def double(_: Any, half: tuple[Any, Any, Any]) -> tuple[Any, Any, Any]:
         change, growth, covariance = half

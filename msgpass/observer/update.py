@@ -23,10 +23,15 @@ class Surprise(NamedTuple):
     loadings: Any  # from these errors to the plain ones
     counted: Any  # 1 for each that is data
 
+    def whitened(self) -> tuple[Any, Any]:
+        """r and s, with ½ Σ (r² + s) as the free energy: the errors in standard deviations, and ln 2πσ²."""
+        variances = jnp.where(self.counted > 0, self.variances, 1.0)
+        return self.counted * self.errors / jnp.sqrt(variances), self.counted * jnp.log(2 * np.pi * variances)
+
     def free_energy(self) -> Any:
         """-ln p(this sample | the earlier ones)."""
-        variances = jnp.where(self.counted > 0, self.variances, 1.0)
-        return self.counted @ (self.errors**2 / variances + jnp.log(2 * np.pi * variances)) / 2
+        errors, spreads = self.whitened()
+        return (errors**2 + spreads).sum() / 2
 
 
 def condition(model: Model, prior: Gaussian, given: Given, point: Any, spreads: Any) -> tuple[Gaussian, Surprise]:
@@ -49,13 +54,12 @@ def condition(model: Model, prior: Gaussian, given: Given, point: Any, spreads: 
     return posterior, Surprise(rest[:count, -1], pivots, loadings[:count], (counted & model.is_data).astype(float))
 
 
-def update(model: Model, prior: Gaussian, given: Given) -> tuple[Gaussian, Surprise]:
-    """Linearise at the posterior's mode, which is found by Gauss-Newton steps that go only as far as they hold."""
-    spreads = model.spreads_at(prior.mean, given)
+def update(model: Model, prior: Gaussian, given: Given, point: Any, search: Any = True) -> tuple[Gaussian, Surprise]:
+    """Linearise at `point`, or `search` from there for the mode, by Gauss-Newton steps that go as far as they hold."""
+    spreads, size = model.spreads_at(point, given), model.size
     if model.senses_are_affine:
-        return condition(model, prior, given, prior.mean, spreads)
-    counted = model.counted(given)
-    noise = jnp.concatenate([jnp.zeros(0), *((spreads[name] ** 2).sum(axis=1) for name in model.measured)])
+        return condition(model, prior, given, point, spreads)
+    counted, noise = model.counted(given), model.residual_variances(spreads)
 
     def residuals(z: Any) -> Any:
         return jnp.where(counted, model.residuals(z, spreads, given), 0.0)
@@ -66,7 +70,7 @@ def update(model: Model, prior: Gaussian, given: Given) -> tuple[Gaussian, Surpr
     def iterate(loop: tuple[Any, ...]) -> tuple[Any, ...]:
         count, _, point, relaxation, last, _ = loop
         result = condition(model, prior, given, point, spreads)
-        step = result[0].mean - point
+        step = result[0].mean[:size] - point
         here, expected = jax.jvp(residuals, (point,), (step,))
 
         def bend(share: Any) -> Any:
@@ -75,18 +79,19 @@ def update(model: Model, prior: Gaussian, given: Given) -> tuple[Gaussian, Surpr
         def too_far(share: Any) -> Any:
             return ~(bend(share) <= length(share * expected) / 4 + 1) & (share > 1e-12)
 
-        turned = ratio(step * last, prior.loadings**2 @ prior.variances).sum() < 0
+        turned = ratio(step * last, prior.loadings[:size] ** 2 @ prior.variances).sum() < 0
         relaxation = jnp.where(turned, relaxation / 2, jnp.minimum(1.0, relaxation * 1.5))
         share = jax.lax.while_loop(too_far, lambda share: share / 2, relaxation)
-        return count + 1, bend(1.0) <= _SETTLED**2, point + share * step, relaxation, step, result
+        settled = jnp.logical_not(search) | (bend(1.0) <= _SETTLED**2)
+        return count + 1, settled, point + share * step, relaxation, step, result
 
-    empty = jax.tree.map(jnp.zeros_like, jax.eval_shape(lambda: condition(model, prior, given, prior.mean, spreads)))
+    empty = jax.tree.map(jnp.zeros_like, jax.eval_shape(lambda: condition(model, prior, given, point, spreads)))
     _, settled, point, _, _, (posterior, surprise) = jax.lax.while_loop(
-        lambda loop: (loop[0] < _MOST_ITERATIONS) & ~loop[1],
-        iterate,
-        (0, False, prior.mean, 1.0, jnp.zeros(model.size), empty),
+        lambda loop: (loop[0] < _MOST_ITERATIONS) & ~loop[1], iterate, (0, False, point, 1.0, jnp.zeros(size), empty)
     )
-    return posterior._replace(mean=jnp.where(settled, posterior.mean, point)), surprise
+    # At a kink the steps never settle, but they do close in on it.
+    mean = jnp.where(settled, posterior.mean, jnp.concatenate([point, posterior.mean[size:]]))
+    return posterior._replace(mean=mean), surprise
 
 
 def compress(belief: Gaussian) -> Gaussian:

@@ -4,7 +4,7 @@ from numpy.testing import assert_allclose
 
 import graphs
 import msgpass as mp
-from tests.support.state_space import NILE, awkward_record, linear, reference, stds, walk
+from tests.support.state_space import NILE, awkward_record, linear, nile, reference, stds, walk
 
 
 def filtered(circuit, y, **when):
@@ -44,7 +44,7 @@ def test_a_sharp_sample_after_a_broad_prior_keeps_its_variance():
 
 @pytest.mark.parametrize(("scale", "year"), [(1, 1), (1e8, 31_557_600), (1e-8, 1e-3)])
 def test_the_nile_in_any_units(scale, year):
-    circuit = walk([0.0], -np.log(1469.1 * scale**2 / year), -np.log(15099 * scale**2))
+    circuit = nile(scale, year)
     assert filtered(circuit, NILE * scale, dt=year).mean("x0")[-1, 0] / scale == pytest.approx(798.370, abs=1e-3)
 
 

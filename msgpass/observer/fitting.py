@@ -1,0 +1,207 @@
+"""Learning parameters and log precisions from whole records, by the evidence of the ideal observer."""
+
+from __future__ import annotations
+
+import contextlib
+import itertools
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
+
+import numpy as np
+
+from msgpass import checks
+from msgpass.circuit import Circuit
+from msgpass.errors import ConvergenceError, DivergenceError, InputError
+from msgpass.observer.laplace import Mode, Search, Term, energy_at, inverse, score
+from msgpass.observer.layout import Layout
+from msgpass.observer.likelihood import Likelihood, prior_errors
+from msgpass.observer.offline import Offline
+from msgpass.observer.unknowns import Unknowns
+from msgpass.progress import Progress
+from msgpass.records import Records
+from msgpass.results import Fit
+from msgpass.units.parameter import LogPrecision
+
+_OPENING, _LENGTHENING = 50, 4  # a long record is met by stages, so that a wrong frequency cannot slip a cycle
+_SCREENED = 24  # draws from the prior, the best of which is a second start if it beats the prior's mean
+_ROUNDS = 5  # of choosing the hypothesis about the starting guess, and fitting under it
+_PRECISION_REACH, _HIGHEST_LOG_PRECISION = 3.0, 200.0
+_SHIFTS = (0, *range(3, 25, 3), *range(-3, -100, -3))
+_PLATEAU, _PLATEAU_STEPS = 1.5, 80  # a log precision that is less sure than this may be on one
+_SLACK_PENALTY = 2.0  # as in the hypotheses' prior weights
+
+
+def fit_records(circuit: Circuit, records: Sequence[Records], per_record: Iterable[str], iterations: int) -> Fit:
+    problem = _Problem(circuit, records, per_record)
+    unknowns, most = problem.unknowns, checks.whole(iterations, "iterations")
+    mode = Mode(np.zeros(0), 0.0, np.zeros((0, 0)), 0)
+    if unknowns.size:
+        with Progress(None, "iterations") as progress, np.errstate(all="ignore"):
+            counter = itertools.count(1)
+            mode = problem.search(most, lambda: progress.reach(next(counter)))
+            mode = mode._replace(iterations=next(counter) - 1)
+    mode = mode._replace(energy=energy_at(problem.priors, mode.point) + problem.free_energy(mode.point))
+    data = [part for record in records for name, part in record.given.items() if circuit[name].sensory]
+    places = {name: {"parameter": name} for name in unknowns.starts}
+    removable = [name for name in unknowns.starts if not isinstance(circuit[name], LogPrecision)]
+    return unknowns.report(circuit, places, mode, problem.priors, data, removable)
+
+
+def learned_in(layout: Layout) -> dict[str, np.ndarray]:
+    return {name: unit.initial for name, unit in layout.parameters.items() if not unit.frozen}
+
+
+class _Problem:
+    def __init__(self, circuit: Circuit, records: Sequence[Records], per_record: Iterable[str]) -> None:
+        self._records = records
+        self._offlines = [Offline(circuit, record.clock.dt, "fit") for record in records]
+        self._layout = layout = self._offlines[0].model.layout
+        self.unknowns = Unknowns(learned_in(layout), per_record, len(records))
+        _require_teachable(layout, self.unknowns.starts)
+        sizes = {name: unit.initial.size for name, unit in layout.parameters.items()}
+        self._places = {
+            name: end - np.arange(sizes[name], 0, -1) for name, end in zip(sizes, np.cumsum(list(sizes.values())))
+        }
+        self._is_precision = (
+            self.unknowns.spread_out({name: isinstance(circuit[name], LogPrecision) for name in sizes}) > 0
+        )
+        self.priors = [term for name in layout.priors for term in self._prior_terms(name)]
+
+    def search(self, most: int, tick: Callable[[], None]) -> Mode:
+        first = self.unknowns.spread_out(self.unknowns.starts)
+        spread = np.sqrt(np.diag(inverse(score(self.priors, first)[1])))
+        spread = np.where(spread < 1e100, spread, 1 + np.abs(first))  # a flat prior sets no scale
+        search = Search(np.where(self._is_precision, _PRECISION_REACH, spread), most, tick)
+        stages = [max(record.count for record in self._records)]
+        while stages[0] >= _OPENING * _LENGTHENING:
+            stages.insert(0, stages[0] // _LENGTHENING)
+        starts = self._starts(first, spread, stages[0])
+        for count in stages[:-1]:
+            reached = [search.mode(self._terms(start, count), start, roughly=True).point for start in starts]
+            terms = self._terms(reached[0], count * _LENGTHENING)
+            starts = [min([*reached, first], key=lambda point: energy_at(terms, point))]
+        modes, failure = [], None
+        for start in starts:
+            try:
+                modes.append(self._finish(search, start, stages[-1]))
+            except ConvergenceError as error:
+                failure = failure or error
+        if failure and not modes:
+            raise failure
+        # Where modes are mirror images, the one that the prior's mean leads to is kept.
+        return modes[-1] if modes[-1].energy < modes[0].energy - 1e-2 else modes[0]
+
+    def free_energy(self, point: np.ndarray) -> float:
+        return sum(
+            offline.filter(*offline.prepare(self.unknowns.values(point, index)), records)[2]
+            for index, (offline, records) in enumerate(zip(self._offlines, self._records))
+        )
+
+    def _starts(self, first: np.ndarray, spread: np.ndarray, count: int) -> list[np.ndarray]:
+        """The priors' means, and the best of some draws about them if that is better."""
+        random, terms = np.random.default_rng(0), self._terms(first, count)
+        widths = np.where(self._is_precision, 0.0, spread)  # the search finds log precisions from anywhere
+
+        def draw(share: float) -> np.ndarray:
+            shifts = {name: random.standard_normal(start.shape) for name, start in self.unknowns.starts.items()}
+            return first + share * widths * self.unknowns.spread_out(shifts)
+
+        points = [first, *map(draw, np.resize([1.0, 0.2, 1.0, 0.02], _SCREENED * widths.any()))]
+        energies = [energy_at(terms, point) for point in points]
+        if np.isinf(min(energies)):
+            self.free_energy(first)  # says where it diverges
+            raise ConvergenceError(
+                "The evidence is not finite anywhere near the priors' means. Move them, or narrow them."
+            )
+        chosen = [points[index] for index in sorted({0, int(np.argmin(energies))}) if np.isfinite(energies[index])]
+        return [self._rescaled(point, count) for point in chosen]
+
+    def _rescaled(self, point: np.ndarray, count: int) -> np.ndarray:
+        """Shift all log precisions together, to fit the size of the errors before any one noise takes them over."""
+        if not self._is_precision.any():
+            return point
+        terms = self._terms(point, count)
+        return min((point + shift * self._is_precision for shift in _SHIFTS), key=lambda at: energy_at(terms, at))
+
+    def _off_plateaus(self, search: Search, terms: list[Term], mode: Mode) -> Mode:
+        """The evidence is flat where a noise is too small to matter, and may be higher where it is far larger."""
+        for column in np.flatnonzero(self._is_precision & (np.diag(inverse(mode.precision)) > _PLATEAU**2)):
+            point, best = mode.point.copy(), (mode.energy - 0.1, mode.point)
+            for _ in range(_PLATEAU_STEPS):
+                point[column] -= _PLATEAU
+                energy = energy_at(terms, point)
+                best = min(best, (energy, point.copy()), key=lambda pair: pair[0])
+                if energy > mode.energy + 10:
+                    break
+            if best[1] is not mode.point:
+                mode = search.mode(terms, best[1])
+        return mode
+
+    def _finish(self, search: Search, point: np.ndarray, count: int) -> Mode:
+        """The best hypothesis about the start and its scales depend on the parameters, so the two take turns."""
+        if any(self._layout.states[name].initial_variance is None for name in self._layout.carried):
+            for _ in range(_ROUNDS):
+                point, before = search.mode(self._terms(point, count), point, roughly=True).point, point
+                if point is before:
+                    break
+        terms = self._terms(point, count)
+        modes, slack = [], self._slack
+        if slack:  # it was a help on the way, and must not stand in for noise that is to be learned
+            with contextlib.suppress(ConvergenceError):
+                modes.append(search.mode(self._terms(point, count, slack=False), point))
+        mode = self._off_plateaus(search, terms, search.mode(terms, point))
+        return min([*modes, mode._replace(energy=mode.energy + _SLACK_PENALTY * slack)], key=lambda mode: mode.energy)
+
+    def _terms(self, point: np.ndarray, count: int, *, slack: bool = True) -> list[Term]:
+        """For the first `count` samples of each record, under the hypotheses that are best at `point`."""
+        terms, self._slack = list(self.priors), 0
+        for index, (offline, records) in enumerate(zip(self._offlines, self._records)):
+            prepared, signals, mixture = offline.prepare(self.unknowns.values(point, index))
+            leader, used = 0, min(count, records.count)
+            with contextlib.suppress(DivergenceError):
+                leader = offline.leader(prepared, signals, mixture, records, used)
+            memory = mixture.member(leader)
+            self._slack += bool(memory.slack.any())
+            likelihood = Likelihood(offline, records, memory._replace(slack=np.asarray(memory.slack * slack)), used)
+            terms.append(self._term(index, list(self.unknowns.starts), likelihood))
+        return terms
+
+    def _prior_terms(self, name: str) -> list[Term]:
+        """A prior counts once, or once for each record if it reads a value that each has for itself."""
+        offline = self._offlines[0]
+        names = [unknown for unknown in self.unknowns.starts if unknown in self._layout.sources(name)]
+
+        def errors(vector: np.ndarray, direction: np.ndarray) -> np.ndarray:
+            return np.asarray(prior_errors(offline.machine)(offline.unpacked(vector), direction)[name])
+
+        copies = self.unknowns.records if set(names) & set(self.unknowns.per_record) else int(bool(names))
+        return [self._term(index, names, errors) for index in range(copies)]
+
+    def _term(self, record: int, names: list[str], errors: Callable[[np.ndarray, np.ndarray], np.ndarray]) -> Term:
+        columns, base = self.unknowns.of_record(record, names), self._offlines[0].vector({})
+        places = np.concatenate([self._places[name] for name in names])
+
+        def evaluate(values: np.ndarray, directions: np.ndarray) -> Any:
+            vector, padded = base.copy(), np.zeros((max(len(directions), 1), len(base)))
+            vector[places], padded[: len(directions), places] = values, directions
+            found = np.stack([errors(vector, direction) for direction in padded], axis=1)
+            # A signal with no noise would push its precision up for ever.
+            beyond = np.inf if (values[self._is_precision[columns]] > _HIGHEST_LOG_PRECISION).any() else 0.0
+            return found[0, 0], found[1, 0] + beyond, found[2], found[3]
+
+        return Term(columns, evaluate)
+
+
+def _require_teachable(layout: Layout, names: Iterable[str]) -> None:
+    def links(pairs: Iterable[tuple[str, str]]) -> set[str]:
+        return {error for unit, error in pairs if unit == name and error in layout.errors}
+
+    for name in names:
+        read = links((edge.source, edge.target) for edge in layout.edges)
+        taught = links((edge.target, edge.source) for edge in layout.edges)
+        if cut := sorted(read ^ taught):
+            raise InputError(
+                f"fit cannot learn {name!r}: an edge between it and {cut[0]!r} is lesioned. Freeze it instead."
+            )
+        if not read:
+            raise InputError(f"fit cannot learn {name!r}: no error unit reads it. Freeze it instead.")
