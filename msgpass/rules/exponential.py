@@ -7,17 +7,34 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 
-_SERIES_NORM = 0.125  # the series below is then right to 1e-9 of the fastest mode, and far closer for slower ones
-_SQUARINGS = (3, 200)
+# The series below is off by (norm)⁶ / 5040 at most, and then only for the fastest modes, which soon decay.
+_SERIES_NORM = 0.5
+_FEWEST_SQUARINGS, _MOST_SQUARINGS = 4, 200
+_VECTOR_WIDTH = 4  # matrix products are quickest at multiples of this size
 
 
-def expm1(matrix: Any, norm: Any) -> Any:
-    """e^M - I, by scaling and squaring. `norm` bounds the diagonal blocks of M, which is block triangular.
+def expm1(matrix: Any, norm: Any, column: int | None = None) -> Any:
+    """e^M - I, or one column of it, by scaling and squaring. `norm` bounds the diagonal blocks of the triangular M.
 
     Leaving out the identity keeps the digits of slow modes, which I + M / 2^s would round away.
     """
-    squarings = jnp.clip(jnp.nan_to_num(jnp.ceil(jnp.log2(norm / _SERIES_NORM))), *_SQUARINGS)
-    a = matrix * 2.0**-squarings
+    size = len(matrix)
+    # The whole matrix is computed once for a record, so it can afford to be exact for every mode.
+    spare = 4 if column is None else 0
+    squarings = jnp.clip(
+        jnp.nan_to_num(jnp.ceil(jnp.log2(norm / _SERIES_NORM))) + spare, _FEWEST_SQUARINGS, _MOST_SQUARINGS
+    )
+    a = jnp.pad(matrix, (0, -size % _VECTOR_WIDTH)) * 2.0**-squarings
     a2 = a @ a
-    result = a + a2 / 2 + a2 @ (a / 6 + a2 / 24 + a2 @ (a / 120 + a2 / 720))
-    return jax.lax.fori_loop(0, squarings.astype(int), lambda _, e: 2 * e + e @ e, result)
+    series = a + a2 / 2 + a2 @ (a / 6 + a2 / 24 + a2 @ (a / 120 + a2 / 720))
+
+    def squared(times: Any) -> Any:
+        return jax.lax.fori_loop(0, times.astype(int), lambda _, e: 2 * e + e @ e, series)
+
+    if column is None:
+        return squared(squarings)[:size, :size]
+    # For one column, the last squarings cost more than applying the matrix over and over.
+    part = squared(squarings - _FEWEST_SQUARINGS)
+    return jax.lax.fori_loop(1, 2**_FEWEST_SQUARINGS, lambda _, e: e + part[:, column] + part @ e, part[:, column])[
+        :size
+    ]

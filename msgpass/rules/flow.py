@@ -122,7 +122,7 @@ class _Field:
 
         size, generator = len(beliefs), jnp.eye(len(path), k=-1)
         if size <= _MOST_DENSE:
-            return _exponential(rates, beliefs, generator, step)[:, size]
+            return _exponential(rates, beliefs, generator, step, column=size)
         rate, slope = jax.linearize(rates, beliefs, jnp.zeros(len(path) - 1))
 
         def product(vector: Any) -> Any:  # of the same matrix that `_exponential` builds
@@ -141,7 +141,9 @@ class _Field:
         return _exponential(rates, jnp.zeros(self.beliefs.size), jnp.pad(drift * step, ((1, 0), (1, 0))), step)
 
 
-def _exponential(rates: Callable[[Any, Any], Any], beliefs: Any, generator: Any, step: Any) -> Any:
+def _exponential(
+    rates: Callable[[Any, Any], Any], beliefs: Any, generator: Any, step: Any, column: int | None = None
+) -> Any:
     """The beliefs' rows of e^M - I, for the linearised flow of (Δμ, 1, inputs).
 
     `rates` takes beliefs and inputs, and `generator` moves (1, inputs) over one step.
@@ -155,4 +157,4 @@ def _exponential(rates: Callable[[Any, Any], Any], beliefs: Any, generator: Any,
     slopes, rate = jax.jacfwd(twice, has_aux=True)(jnp.concatenate([beliefs, jnp.zeros(len(generator) - 1)]))
     top = step * jnp.concatenate([slopes[:, :size], rate[:, None], slopes[:, size:]], axis=1)
     matrix = jnp.concatenate([top, jnp.pad(generator, ((0, 0), (size, 0)))])
-    return expm1(matrix, jnp.abs(top[:, :size]).sum(axis=0).max())[:size]
+    return expm1(matrix, jnp.abs(top[:, :size]).sum(axis=0).max(), column)[:size]

@@ -264,11 +264,7 @@ class Error(Unit):
             return {"value": weighted} | notes
         if port.startswith(MODULATOR):
             return self.precision_gradient(port.removeprefix(MODULATOR), state, inbox, context)
-        name, arguments = port.removeprefix(ARGUMENT), self.arguments(inbox)
-        _, transpose = jax.vjp(
-            lambda at: self.prediction.generalized(arguments | {name: at}, self.orders), arguments[name]
-        )
-        return transpose(weighted)[0]  # g~ᵀξ, or f~ᵀξ
+        return self.prediction.feedback(port.removeprefix(ARGUMENT), self.arguments(inbox), weighted)
 
     def rates(self, state: Fields, inbox: Inbox, context: Context) -> Fields:
         error = self.precision(inbox, context).mask(state["error"])

@@ -39,8 +39,6 @@ class Prediction(Structured):
                 raise WiringError(f"Argument {name!r} reads unit {source!r}, which sends nothing.")
         examples = {name: circuit[source].example() for name, source in self.sources.items()}
         self.shapes = {name: example.shape for name, example in examples.items()}
-        # Errors linearise about a point of their states that is held fixed, which makes curvature Gauss-Newton.
-        # Parameters shape the slope itself, so they are never held.
         self.slow = tuple(name for name, source in self.sources.items() if circuit[source].parameter_like)
         self.function = TracedFunction(function, {name: (examples | self.params)[name] for name in arguments})
         self.affine = self.function.is_affine_in(self.sources)
@@ -54,18 +52,28 @@ class Prediction(Structured):
         return self.function(**shaped, **self.params).reshape(-1)
 
     def generalized(self, arguments: Mapping[str, Any], orders: int) -> jax.Array:
-        slow = {name: arguments[name][0] for name in self.slow}
-        states = {name: value for name, value in arguments.items() if name not in slow}
-        if not states:
-            return with_orders(self.value(slow)[None], orders)
-        point = {name: jax.lax.stop_gradient(value[0]) for name, value in states.items()}
-        offsets = {name: value - with_orders(point[name][None], orders) for name, value in states.items()}
+        value = self.value({name: argument[0] for name, argument in arguments.items()})[None]
+        rates = {name: argument[1:] for name, argument in arguments.items() if name not in self.slow}
+        if orders == 1 or not rates:
+            return with_orders(value, orders)
+        point = {name: argument[0] for name, argument in self._held(arguments).items()}
 
-        def along(offset: Mapping[str, Any]) -> tuple[jax.Array, jax.Array]:
-            return jax.jvp(lambda at: self.value(at | slow), (point,), (offset,))
+        def along(rate: Mapping[str, Any]) -> jax.Array:
+            return jax.jvp(lambda at: self.value(point | at), ({name: point[name] for name in rate},), (rate,))[1]
 
-        value, changes = jax.vmap(along, out_axes=(None, 0))(offsets)
-        return changes + with_orders(jnp.asarray(value)[None], orders)
+        return jnp.concatenate([value, jax.vmap(along)(rates)])
+
+    def feedback(self, name: str, arguments: Mapping[str, Any], weighted: Any) -> jax.Array:
+        """g~ᵀξ, for one argument."""
+        held = self._held(arguments)
+        return jax.vjp(lambda at: self.generalized(held | {name: at}, len(weighted)), held[name])[1](weighted)[0]
+
+    def _held(self, arguments: Mapping[str, Any]) -> dict[str, Any]:
+        """Slopes are taken at states that are held fixed, which makes curvature Gauss-Newton.
+
+        Parameters shape the slope itself, so they are never held.
+        """
+        return {name: value if name in self.slow else jax.lax.stop_gradient(value) for name, value in arguments.items()}
 
 
 def output_size(
