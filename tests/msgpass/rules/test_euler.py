@@ -27,3 +27,8 @@ def test_a_diverging_run_stops_and_keeps_what_it_had():
     assert 0 < error.sample == len(error.trace) < 500
     assert_allclose(error.trace.mean("v")[:2, 0], [100, 100 - 100 * 99 - 100])
     assert np.isfinite(error.trace.error("e_y")).all()
+
+
+def test_substeps_are_shorter_steps_on_the_same_sample():
+    trace = mp.run(static(), {"y": [2.0, 2.0]}, dt=0.5, rule=mp.Euler(substeps=10))
+    assert_allclose(trace.mean("v")[:, 0], 1.6 * (1 - 0.75 ** np.array([10, 20])))
