@@ -28,6 +28,7 @@ from msgpass.running import run
 from msgpass.schedule import Step
 from msgpass.scheduler import Scheduler
 from msgpass.simulation import couple, simulate
+from msgpass.sweeping import sweep
 from msgpass.trace import Trace
 from msgpass.unit import Context, Unit
 from msgpass.units.action import Action

@@ -109,6 +109,9 @@ class Circuit:
     def __repr__(self) -> str:
         return f"<Circuit of {len(self)} units and {self._graph.number_of_edges()} edges: {listing(self, 12)}>"
 
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"cache": {}, "_graph": self._graph.copy()}
+
     # Building
 
     def add(self, name: str, unit: Unit) -> str:
@@ -215,9 +218,7 @@ class Circuit:
     # Changed copies
 
     def copy(self) -> Circuit:
-        twin = copy.copy(self)
-        twin._graph, twin.cache = self._graph.copy(), {}
-        return twin
+        return copy.copy(self)  # through __getstate__, so with a graph of its own
 
     def lesion(self, source: str, target: str, *, port: str | None = None) -> Circuit:
         """Without the edges from `source` to `target`, or only those that use a given port."""

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import difflib
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from msgpass.trace import Trace
@@ -13,6 +13,8 @@ if TYPE_CHECKING:
 
 class MsgpassError(Exception):
     """The base of all msgpass errors."""
+
+    finished: Sequence[Any] = ()  # in a sweep, the results of the cases before this one
 
 
 class InputError(MsgpassError, ValueError):
@@ -61,6 +63,7 @@ class Interrupted(KeyboardInterrupt):
     """Ctrl-C during a run. `trace` holds the samples that were finished."""
 
     trace: Trace | None = None
+    finished: Sequence[Any] = ()
 
 
 class SlowResponseWarning(UserWarning):

@@ -215,7 +215,7 @@ def keeps_numbers(encode: Any) -> Any:
 class Request(SimpleNamespace):
     """Arguments that a unit keeps only until `bind` and `wire` have read them. Compiled code never sees them."""
 
-    def __init__(self, **arguments: Any) -> None:
+    def __init__(self, /, **arguments: Any) -> None:
         copied = jax.tree.map(lambda leaf: np.array(leaf) if isinstance(leaf, np.ndarray) else leaf, arguments)
         super().__init__(**copied)
 

@@ -49,7 +49,7 @@ class TracedFunction:
     def __init__(self, function: Callable[..., Any], examples: Mapping[str, np.ndarray]) -> None:
         self.title = title_of(function)
         self.arguments = tuple(examples)
-        self._function = function
+        self._function, self._examples = function, {name: np.array(value) for name, value in examples.items()}
         self._positional = [
             p.name for p in inspect.signature(function).parameters.values() if p.kind is p.POSITIONAL_ONLY
         ]
@@ -71,6 +71,11 @@ class TracedFunction:
 
     def __call__(self, **arguments: Any) -> jax.Array:
         return jax.core.eval_jaxpr(self._jaxpr, self._constants, *(arguments[name] for name in self.arguments))[0]
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Another process traces the function afresh."""
+        self.check_unchanged()
+        return TracedFunction, (self._function, self._examples)
 
     def __hash__(self) -> int:
         return hash(self._fingerprint)
