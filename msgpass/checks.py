@@ -64,7 +64,7 @@ def brief(value: Any) -> str:
     if value.size > 16:
         return f"<{' x '.join(map(str, value.shape))} values from {value.min():.6g} to {value.max():.6g}>"
     if value.size == 1:
-        return f"{value.item():.6g}"
+        return f"{value.item() + 0:.6g}"  # adding 0 turns -0 into 0
     return f"[{', '.join(brief(np.asarray(row)) for row in value)}]"
 
 

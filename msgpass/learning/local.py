@@ -17,6 +17,7 @@ if TYPE_CHECKING:
 
 _MOST_EXACT_PRODUCTS = 20_000  # errors times parameters, past which the curvature comes from one random probe
 _MOST_DENSE_STATES = 400
+_LEAST_UNABSORBED = 0.1
 
 
 def local_evidence(learned: Learned, state: RunState, *, with_score: bool = True) -> Evidence:
@@ -42,11 +43,14 @@ def local_evidence(learned: Learned, state: RunState, *, with_score: bool = True
     score = learned.lesson(state, "score")
     if learned.is_precision.any():
         heard = learned.is_precision & (from_counts > 0)
-        score -= jnp.where(heard, _expected_error(learned, state), 0.0)
+        absorbed = jnp.where(heard, _expected_error(learned, state), 0.0)
+        score -= absorbed
+        # What the states absorb says nothing about the precision.
+        information *= jnp.clip(1 - absorbed / jnp.where(heard, from_counts, 1.0), _LEAST_UNABSORBED, 1.0) ** 2
     return Evidence(
         score,
         information,
-        lambda step: jnp.sum(change(step) ** 2) + jnp.sum(learned.is_precision * from_counts * step**2),
+        lambda step: jnp.sum(change(step) ** 2) + jnp.sum(learned.is_precision * information * step**2),
     )
 
 
