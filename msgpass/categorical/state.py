@@ -2,33 +2,55 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import functools
+from collections.abc import Hashable, Sequence
 from typing import Any
 
 import jax.numpy as jnp
 
-from msgpass.categorical.algebra import STRAINED, CategoricalPort, algebra_of
+from msgpass.categorical.algebra import (
+    SMALLEST_SAFE,
+    STRAINED,
+    Axis,
+    CategoricalPort,
+    Scope,
+    Table,
+    expectation,
+    union,
+)
+from msgpass.categorical.node import Node, Propagation, Task, as_vector
 from msgpass.categorical.outcome import size_and_labels
-from msgpass.errors import ImpossibleObservationError, StoppedError
-from msgpass.ports import Inbox
-from msgpass.unit import Context, Fields, Sample, Unit
+from msgpass.errors import ImpossibleObservationError, StoppedError, unknown_name
+from msgpass.ports import Edge, Inbox
+from msgpass.unit import Context, Fields, Sample
 
 _IMPOSSIBLE = 2
 
 
-class Categorical(Unit):
-    """Takes the softmax of the sum of its log messages. `states` is a list of labels, or their number."""
+class Categorical(Node):
+    """Takes the softmax of the sum of its log messages. `states` is a list of labels, or their number.
+
+    With no factor to give it a prior, its prior is flat.
+    """
 
     kind = "categorical"
-    has_shortcut = True
+    addresses_edges = True
+    stored = ("choice",)
 
     def __init__(self, states: int | Sequence[Any]) -> None:
         self.size, self.labels = size_and_labels(states, "states")
         self.inputs = {"input": CategoricalPort((self.size,), sign=+1, shown_as_log=True)}
         self.outputs = {"belief": CategoricalPort((self.size,))}
+        self.task, self.propagation = Task(), Propagation()
 
     def settings(self) -> dict[str, Any]:
-        return {"states": list(self.labels) if self.labels else self.size}
+        own = {} if self.propagation == Propagation() else vars(self.propagation)
+        return {"states": list(self.labels) if self.labels else self.size} | own
+
+    def set(self, name: str, value: Any) -> None:
+        if type(value) is not {"task": Task, "propagation": Propagation}.get(name):
+            raise unknown_name("value", name, [])
+        setattr(self, name, value)
 
     def explain(self, fault: int, name: str, where: str) -> StoppedError:
         return ImpossibleObservationError(
@@ -36,37 +58,107 @@ class Categorical(Unit):
             "earlier samples allow. Check that sample, or replace the zeros in the tables that rule it out."
         )
 
+    @property
+    def axis(self) -> Axis:
+        return self.place.axes["input"]
+
+    @property
+    def cluster(self) -> Scope:
+        """Its own axis, and those that its messages carry round a loop."""
+        return union([[self.axis], *self.place.links.values()])
+
     def start(self, context: Context) -> Fields:
-        algebra = algebra_of(context)
-        belief = algebra.of_probability(jnp.full(self.size, 1 / self.size))
-        return {"belief": belief, "evidence": jnp.array(algebra.one), "strained": jnp.array(False)}
+        if self.place.task.choosing:
+            return {"choice": jnp.zeros(len(self.cluster), int)} | self.luck(None)
+        arithmetic = self.arithmetic(context)
+        belief = {"joint": arithmetic.normalised(arithmetic.ones(self.cluster)), "lossy": jnp.array(False)}
+        return belief | {"evidence": arithmetic.ones(()), "offset": jnp.zeros(())}
 
     def observe(self, state: Fields, sample: Sample | None, inbox: Inbox, context: Context) -> Fields:
-        return state | {"evidence": jnp.array(algebra_of(context).one)}  # a unit that is not due weighs no evidence
+        if self.place.task.choosing:
+            return state | self.luck(sample)
+        # A unit that is not due weighs no evidence.
+        return state | {"evidence": self.arithmetic(context).ones(()), "offset": jnp.zeros(())}
+
+    def arrived(self, inbox: Inbox, context: Context, only: Hashable = None) -> list[tuple[Hashable, Table]]:
+        """Each message with its link, and the flat prior where there is no other. Or `only` those on one link."""
+        arithmetic, own = self.arithmetic(context), (self.axis,)
+        wide = {(edge.source, edge.source_port): table for edge, table in inbox.notes("input", "table")}
+        found: list[tuple[Hashable, Table]] = []
+        for edge, value in inbox.notes("input", "value"):
+            link = (edge.source, edge.source_port)
+            if only in (None, link) and (scope := self.place.links.get(link, own)):
+                values = value if scope == own else wide.get(link, arithmetic.ones(scope))
+                found.append((link, Table(scope, self.weigh(values, edge, context))))
+        return found if self.place.has_prior or only else [*found, (None, arithmetic.flat(own))]
 
     def update(self, state: Fields, inbox: Inbox, context: Context) -> Fields:
-        algebra = algebra_of(context)
-        product, *rest = inbox.each("input") or [state["belief"]]
-        strained = jnp.array(False)
-        for message in rest:
-            strained |= algebra.is_strained(product) | algebra.is_strained(message)
-            product = algebra.multiply(product, message)
-        for edge in inbox.edges("input"):
-            strained |= algebra.is_weighted(edge.weight)
-        evidence = algebra.total(product)
-        strained |= algebra.is_strained(product)
-        return {"belief": algebra.divide(product, evidence), "evidence": evidence, "strained": strained}
+        arithmetic, arrived = self.arithmetic(context), self.arrived(inbox, context)
+        if self.place.task.choosing:
+            return state | {"choice": self._choice(arrived, state, inbox, context)}
+        product = arithmetic.product([table for _, table in arrived], self.cluster)
+        joint, evidence = arithmetic.split(product)
+        state = state | {"joint": joint, "evidence": evidence}
+        if context.mode.careful:
+            return state
+        possible = functools.reduce(jnp.logical_and, [table.values > 0 for _, table in arrived])
+        lossy = [(possible & (product < SMALLEST_SAFE)).any(), *(note for _, note in inbox.notes("input", "lossy"))]
+        offset = sum((note for _, note in inbox.notes("input", "offset")), jnp.zeros(()))
+        return state | {"lossy": functools.reduce(jnp.logical_or, lossy), "offset": offset}
 
-    def send(self, port: str, state: Fields, inbox: Inbox, context: Context) -> Any:
-        return state["belief"]
+    def _choice(self, arrived: list[tuple[Hashable, Table]], state: Fields, inbox: Inbox, context: Context) -> Any:
+        """What the parent has left open is chosen from the other messages."""
+        known: dict[Axis, Any] = {}
+        for edge, choice in inbox.notes("input", "choice"):
+            known |= zip(self.place.links[edge.source, edge.source_port], choice)
+        if free := tuple(axis for axis in self.cluster if axis not in known):
+            tables = [table.at(known) for link, table in arrived if link is None or link != self.place.parent]
+            known |= self.choose(self.arithmetic(context).product(tables, free), free, state)
+        return as_vector(known, self.cluster)
+
+    def marginal(self, scope: Scope, state: Fields, context: Context) -> Any:
+        return self.arithmetic(context).contract([Table(self.cluster, state["joint"])], scope)
+
+    def send_along(self, edge: Edge, state: Fields, inbox: Inbox, context: Context) -> Any:
+        """Its belief, and as "others" what all its other links say. Towards the root it sends only that."""
+        arithmetic, link, own = self.arithmetic(context), (edge.target, edge.target_port), (self.axis,)
+        scope = self.place.links.get(link, ())
+        if link == self.place.parent:
+            others = arithmetic.contract([table for k, table in self.arrived(inbox, context) if k != link], scope)
+            return {"value": arithmetic.normalised(arithmetic.contract([Table(scope, others)], own)), "others": others}
+        if self.place.task.choosing:
+            chosen = dict(zip(self.cluster, state["choice"]))
+            return {
+                "value": arithmetic.certain(self.axis, chosen[self.axis]).values,
+                "choice": as_vector(chosen, scope),
+            }
+        message = {"value": self.marginal(own, state, context), "lossy": state["lossy"]}
+        if not scope:
+            return message
+        joint = self.marginal(scope, state, context)
+        answers = [table for _, table in self.arrived(inbox, context, only=link)]
+        message["others"] = arithmetic.ratio(joint, arithmetic.product(answers, scope))
+        return message if scope == own else message | {"joint": joint}
 
     def report(self, state: Fields, inbox: Inbox, context: Context) -> Fields:
-        algebra = algebra_of(context)
-        return {
-            "mean": algebra.to_probability(state["belief"]),
-            "input": algebra.to_log(inbox["input"]),
-            "energy": -algebra.to_log(state["evidence"]),  # -ln P(this outcome | earlier ones)
+        if self.place.task.choosing:
+            return {"choice": state["choice"][0]}
+        arithmetic = self.arithmetic(context)
+        report = {
+            "mean": arithmetic.to_probability(self.marginal((self.axis,), state, context)),
+            "input": arithmetic.to_log(inbox["input"]),
         }
+        if self.place.task.sweep == "backward":
+            return report
+        energy = -arithmetic.to_log(state["evidence"]) - state["offset"]  # in a chain, -ln P(sample | earlier ones)
+        joint = arithmetic.to_probability(state["joint"])
+        own = [table for link, table in self.arrived(inbox, context) if link in self.place.links]
+        expected = expectation(joint, arithmetic.to_log(arithmetic.product(own, self.cluster)))
+        return report | {"energy": energy, "complexity": energy + expected}  # in a chain, minus its entropy
 
     def fault(self, state: Fields, inbox: Inbox, context: Context) -> Any:
-        return jnp.where(state["evidence"] > algebra_of(context).zero, state["strained"] * STRAINED, _IMPOSSIBLE)
+        if self.place.task.sweep == "backward":
+            return 0  # whatever the forward sweep vouched for holds on the way back
+        if context.mode.careful:
+            return jnp.where(state["evidence"] > -jnp.inf, 0, _IMPOSSIBLE)
+        return jnp.where(state["evidence"] >= SMALLEST_SAFE, 0, STRAINED) if self.has_shortcut else STRAINED

@@ -50,3 +50,44 @@ def test_an_outcome_out_of_range_is_refused(record):
 def test_soft_evidence_and_batches_are_never_guessed_from_a_shape(record):
     with pytest.raises(mp.InputError, match="'o'"):
         mp.run(small_hmm(), {"o": record})
+
+
+def test_soft_evidence_is_a_likelihood_over_outcomes():
+    sent = messages_of(small_hmm(soft=True), {"o": [2.0, 1.0]})
+    assert_allclose(sent["e_o", "s"], np.log([1.8, 1.3]))
+    trace = mp.run(small_hmm(soft=True), {"o": [[2, 0], None, [0, 1]]})
+    assert_allclose(trace.mean("s")[:, 0], [0.727273, 0.709091, 0.395866], atol=1e-6)
+    assert trace.log_evidence == pytest.approx(np.log(2) - 1.642478, abs=1e-6)
+
+
+def test_a_log_likelihood_far_below_the_smallest_float_counts():
+    circuit = mp.Circuit()
+    circuit.add("o", mp.SoftOutcome(2, log=True))
+    circuit.add("s", mp.Categorical(2))
+    circuit.add("e_o", mp.Likelihood("o", "s", np.eye(2)))
+    circuit.add("e_s", mp.Transition("s", np.eye(2), [1, 0]))
+    trace = mp.run(circuit, {"o": [[0, 0], [-800, 0]]})
+    assert_array_equal(trace.mean("s"), [[1, 0], [1, 0]])
+    assert trace.log_evidence == pytest.approx(-800)
+    even = mp.run(circuit.with_values("e_s", D=[0.5, 0.5]), {"o": [[-800, 0], [0, -100], *[[0, -100]] * 7]})
+    assert_allclose(even.mean("s")[-1], [0.5, 0.5])
+
+
+@pytest.mark.parametrize("row", [[0, 0], [-1, 1], [np.nan, 1], [np.inf, 1]])
+def test_bad_soft_evidence_names_the_sample(row):
+    with pytest.raises(mp.InputError, match="'o'.*Sample 1"):
+        mp.run(small_hmm(soft=True), {"o": [[1, 1], row]})
+
+
+def test_a_control_picks_the_move_into_its_own_sample_and_holds_its_value():
+    circuit = graphs.hmm(np.eye(2), np.stack([np.eye(2), 1 - np.eye(2)], axis=-1), [1, 0], controls=["stay", "swap"])
+    trace = mp.run(circuit, {"o": [None] * 4, "u": ["swap", "swap", "stay", "swap"]})
+    assert_array_equal(trace.mean("s")[:, 1], [0, 1, 1, 0])
+    scheduler = mp.Scheduler(circuit)
+    scheduler.step(u="swap")
+    scheduler.step()
+    assert_array_equal(scheduler.belief("s").mean, [0, 1])
+    with pytest.raises(mp.InputError, match="'u'.*Sample 1 is missing"):
+        mp.run(circuit, {"o": [0, 0], "u": ["stay", None]})
+    with pytest.raises(mp.InputError, match="'u'.*Sample 0.*'stay', 'swap'"):
+        mp.run(circuit, {"o": [0], "u": [0]})

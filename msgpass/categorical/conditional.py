@@ -1,0 +1,90 @@
+"""Factors among the hidden states of one sample."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from msgpass import checks
+from msgpass.categorical.algebra import Scope, Table
+from msgpass.categorical.factor import Case, Factor, ports_for
+from msgpass.categorical.node import Task, refuse_large
+from msgpass.categorical.tabular import Tabular
+from msgpass.errors import InputError, listing, unknown_name
+from msgpass.ports import Inbox
+from msgpass.unit import Context, Fields, Request
+
+if TYPE_CHECKING:
+    from msgpass.circuit import Circuit
+
+
+class Conditional(Tabular):
+    """P[s, ...] = P(state s | the states and controls in `given`), at each sample anew. With none, it is a prior."""
+
+    kind = "conditional"
+    child = "belief"
+    learnable = ("P",)
+    P: np.ndarray
+
+    def __init__(self, state: str, P: Any, *, given: str | Sequence[str] | None = None) -> None:
+        self.request = Request(units=ports_for(belief=[state], given=given), P=P)
+
+    def bind(self, circuit: Circuit) -> None:
+        self.attach(circuit)
+        self.set("P", self.request.P)
+
+    def shapes(self) -> dict[str, tuple[tuple[int, ...], str]]:
+        return {"P": (self.sizes, f" for the values of {listing(self.request.units.values())}")}
+
+    def cases(self, state: Fields, inbox: Inbox, context: Context) -> list[Case]:
+        return [Case([Table(self.scope(self.place.axes), self.table("P", state, context))])]
+
+    def tallied(self, state: Fields, inbox: Inbox, context: Context) -> dict[str, tuple[Scope, Case]]:
+        return {"P": (self.scope(self.place.axes), self.cases(state, inbox, context)[0])}
+
+
+class Potential(Factor):
+    """A weight, 0 or more, for each joint value of some states, at each sample. It reports their "joint" belief.
+
+    With no `table` every weight is 1, so that it only watches.
+    """
+
+    kind = "potential"
+
+    def __init__(self, states: str | Sequence[str], table: Any = None) -> None:
+        self.request = Request(units=ports_for(belief=states), table=table)
+
+    def bind(self, circuit: Circuit) -> None:
+        self.attach(circuit)
+        refuse_large(int(np.prod(self.sizes, dtype=object)), "Its joint table", "Split it into smaller factors.")
+        self.set("table", np.ones(self.sizes) if self.request.table is None else self.request.table)
+
+    def set(self, name: str, value: Any) -> None:
+        if name != "table":
+            raise unknown_name("value", name, ["table"])
+        self.table = checks.finite(value, "The table")
+        if self.table.shape != self.sizes:
+            units = listing(self.request.units.values())
+            raise InputError(f"The table has shape {self.table.shape}, but must have shape {self.sizes} for {units}.")
+        if (self.table < 0).any() or not self.table.any():
+            raise InputError("The table's weights must be 0 or more, and not all 0. Are they logs?")
+
+    def settings(self) -> dict[str, Any]:
+        return {"table": self.table}
+
+    def is_simple(self, task: Task) -> bool:
+        return False
+
+    def prepare(self, context: Context) -> None:
+        self.weights = self.arithmetic(context).of_probability(self.table)
+
+    def cases(self, state: Fields, inbox: Inbox, context: Context) -> list[Case]:
+        return [Case([Table(self.scope(self.place.axes), self.weights)])]
+
+    def report(self, state: Fields, inbox: Inbox, context: Context) -> Fields:
+        if self.place.task.choosing:
+            return {}
+        joint = self.arithmetic(context).to_probability(self.belief(self.scope(self.place.axes), state, inbox, context))
+        return super().report(state, inbox, context) | {"joint": joint[None]}

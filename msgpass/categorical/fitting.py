@@ -1,0 +1,219 @@
+"""Expectation-maximisation over whole records, and the tables that a run has learned."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterable
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+
+from msgpass import checks
+from msgpass.batch import Batch
+from msgpass.categorical.emissions import CustomLikelihood
+from msgpass.categorical.factor import Factor
+from msgpass.categorical.node import Task
+from msgpass.categorical.sampling import wired_to
+from msgpass.categorical.sweeps import BACKWARDS, Pair, Samples, Swept, takers_of
+from msgpass.categorical.tables import Dirichlet, numbers_of
+from msgpass.categorical.tabular import COUNTS, Tabular
+from msgpass.circuit import Circuit
+from msgpass.errors import InputError, StoppedError, about, unknown_name
+from msgpass.progress import Progress
+from msgpass.records import Records
+from msgpass.results import Fit
+from msgpass.scheduler import Scheduler
+from msgpass.trace import Trace
+
+_RESTARTS_FOR_TWINS = 8
+Values = dict[str, dict[str, Any]]  # unit: name: value
+
+
+class _Climb(NamedTuple):
+    values: Values
+    history: list[float]  # the log evidence before each step, and after the last
+    score: float  # with the counts that were given
+    converged: bool
+    collapsed: bool
+
+
+def fit(
+    circuit: Circuit,
+    data: Any,
+    dt: float | None = None,
+    *,
+    times: Any = None,
+    learn: str | Iterable[str] | None = None,
+    restarts: int | None = None,
+    iterations: int = 2000,
+    tolerance: float = 1e-7,
+    seed: Any = 0,
+) -> Fit:
+    """EM from the circuit's own values, and from `restarts` random ones. It stops at a gain below `tolerance`.
+
+    `learn` names values, such as "B" or "e_o.A". By default these are the tables given as a `Dirichlet`, or if there
+    are none, every table and every Gaussian or Poisson parameter. EM cannot part states that start with the same
+    likelihood, so only then does it restart unasked.
+    """
+    takers, given = takers_of(circuit, "fit"), []
+    for index, (record, at) in enumerate(data.with_times(times) if isinstance(data, Batch) else ()):
+        with about(f"Record {index}"):
+            given.append(Records(takers, record, dt, at))
+    samples = Samples.of(*given or [Records(takers, data, dt, times)])
+    if all(np.isnan(samples.streams[name]).all() for name, unit in takers.items() if unit.sensory):
+        raise InputError("There is nothing to learn from: the data hold no observed sample.")
+    learner = _Learner(circuit, samples, _chosen(circuit, learn))
+    limits = checks.whole(iterations, "iterations"), float(checks.number(tolerance, "tolerance", zero_allowed=True))
+    if restarts is None:
+        restarts = _RESTARTS_FOR_TWINS if learner.has_twins() else 0
+    random = np.random.default_rng(seed)
+    starts = learner.random_starts(checks.whole(restarts, "restarts", least=0), random)
+    with Progress(None if restarts else iterations, "EM steps") as learner.progress:
+        climbs = [learner.climb({}, *limits)]
+        for start in starts:
+            try:
+                climbs.append(learner.climb(start, *limits))
+            except StoppedError:  # a random start may rule the data out
+                continue
+    best = max(climbs, key=lambda climb: (not climb.collapsed, round(climb.score, 4)))  # a tie goes to the earlier
+    details = {
+        "history": np.array(best.history),
+        "iterations": len(best.history) - 1,
+        "converged": best.converged,
+        "collapsed": best.collapsed,
+        "approximate": bool(learner.pair.loopy),
+        "starts": np.array([climb.history[-1] for climb in climbs]),
+    }
+    titles = _titles(circuit)
+    found = {titles[unit, name]: value for unit, own in best.values.items() for name, value in own.items()}
+    return Fit(
+        _with_all(circuit, best.values),
+        best.history[-1],
+        {title: numbers_of(value, title) for title, value in found.items()},
+        {title: value.std for title, value in found.items() if isinstance(value, Dirichlet)},
+        details,
+    )
+
+
+def learned(circuit: Circuit, run: Trace | Scheduler) -> Circuit:
+    """The circuit with the Dirichlet counts that a run has reached."""
+    counted = {name: unit.counts for name, unit in circuit.units.items() if isinstance(unit, Tabular) and unit.counts}
+    if not counted:
+        raise InputError("The circuit has no table to learn. Give one as mp.Dirichlet(counts).")
+    if not isinstance(run, Trace | Scheduler):
+        raise InputError(f"Expected the Trace of mp.run, or a Scheduler, not {type(run).__name__}.")
+    if isinstance(run, Trace) and not len(run):
+        return circuit.copy()
+    last: Any = -1 if isinstance(run, Trace) else ...
+    return _with_all(
+        circuit,
+        {unit: {name: Dirichlet(run.get(unit, name + COUNTS)[last]) for name in own} for unit, own in counted.items()},
+    )
+
+
+def _with_all(circuit: Circuit, values: Values) -> Circuit:
+    for name, own in values.items():
+        circuit = circuit.with_values(name, **own)
+    return circuit
+
+
+def _titles(circuit: Circuit) -> dict[tuple[str, str], str]:
+    """A value goes by its own name, unless another unit has one of that name."""
+    pairs = [(unit, name) for unit, one in circuit.units.items() if isinstance(one, Factor) for name in one.learnable]
+    uses = Counter(name for _, name in pairs)
+    return {(unit, name): name if uses[name] == 1 else f"{unit}.{name}" for unit, name in pairs}
+
+
+def _chosen(circuit: Circuit, learn: str | Iterable[str] | None) -> dict[str, list[str]]:
+    titles = _titles(circuit)
+    if learn is None:
+        marked = [(unit, name) for unit, name in titles if name in getattr(circuit[unit], "counts", ())]
+        pairs = marked or [(unit, name) for unit, name in titles if not isinstance(circuit[unit], CustomLikelihood)]
+    else:
+        pairs = []
+        for asked in [learn] if isinstance(learn, str) else learn:
+            if not (found := [(unit, name) for unit, name in titles if asked in (name, f"{unit}.{name}")]):
+                raise unknown_name("value to learn named", asked, titles.values())
+            pairs += found
+    if not pairs:
+        raise InputError(f"There is nothing to learn. Name values in learn=, from: {list(titles.values())}.")
+    return {unit: [name for other, name in dict.fromkeys(pairs) if other == unit] for unit, _ in pairs}
+
+
+class _Learner:
+    progress: Progress
+
+    def __init__(self, circuit: Circuit, samples: Samples, names: dict[str, list[str]]) -> None:
+        self._units: dict[str, Any] = {name: unit for name, unit in circuit.units.items() if isinstance(unit, Factor)}
+        self._reads = {name: wired_to(circuit, name, "fit") for name in self._units}
+        self._samples, self._names, self._steps = samples, names, 0
+        self._at_first: dict[str, Any] = {}  # what the first step found, which holds the data
+        self.pair = Pair(circuit, Task(counting=True))
+        self._first = {unit: {name: self._units[unit].settings()[name] for name in own} for unit, own in names.items()}
+
+    def has_twins(self) -> bool:
+        """Whether two values of a state look alike to every likelihood that is learned or reads it."""
+        looks: dict[str, list[np.ndarray]] = {}
+        learning = set()
+        for name, unit in self._units.items():
+            for axis, port in enumerate(unit.variables if unit.data_port else ()):
+                state, offset = self._reads[name][port], int(isinstance(unit, Tabular))
+                tables = [unit.settings()[key] for key in unit.learnable]
+                shaped = [table for table in tables if table.shape[offset : offset + len(unit.sizes)] == unit.sizes]
+                rows = [np.moveaxis(table, axis + offset, 0).reshape(unit.sizes[axis], -1) for table in shaped]
+                looks.setdefault(state, []).extend(rows)
+                learning |= {state} if name in self._names and port in unit.outputs else set()
+        return any(len(np.unique(np.hstack(looks[s]), axis=0)) < len(looks[s][0]) for s in learning if looks[s])
+
+    def random_starts(self, count: int, random: np.random.Generator) -> Iterable[Values]:
+        """Once the circuit's own values have been tried."""
+        found = self._at_first
+        for _ in range(count):
+            with jax.enable_x64(True):
+                start = {
+                    unit: self._units[unit].scrambled(own, found[unit], random) for unit, own in self._names.items()
+                }
+            yield start
+
+    def climb(self, start: Values, iterations: int, tolerance: float) -> _Climb:
+        values, history, scores = start or self._first, [], [-np.inf]
+        found: dict[str, Any] = {}
+        while True:
+            self.pair.set({u: {n: numbers_of(value, n) for n, value in own.items()} for u, own in values.items()})
+            self.pair.converged = True
+            filtered = self.pair.filtered(self._samples)
+            history.append(-float(filtered.free_energy.sum()))
+            scores.append(history[-1] + self._log_prior())
+            converged = len(history) > 1 and abs(scores[-1] - scores[-2]) <= tolerance + 1e-14 * abs(scores[-1])
+            if (converged and tolerance) or len(history) > iterations:
+                collapsed = any(self.pair.back.units[name].has_collapsed(found[name]) for name in self._names)
+                return _Climb(values, history, scores[-1], converged and self.pair.converged, collapsed)
+            found = self._expect(filtered)
+            self._at_first = self._at_first or found
+            with jax.enable_x64(True):
+                values = {name: self._with_counts(name).refit(own, found[name]) for name, own in self._names.items()}
+            self._steps += 1
+            self.progress.reach(self._steps)
+
+    def _expect(self, filtered: Swept) -> dict[str, dict[str, np.ndarray]]:
+        swept = self.pair.revised(self._samples, self.pair.settled(self._samples, filtered), BACKWARDS, self._names)
+        state = swept.state()
+        return {name: state[name] | swept.record[name] for name in self._names}
+
+    def _with_counts(self, name: str) -> Factor:
+        """The unit at its present values, with the counts that it was given."""
+        unit = self.pair.back.units[name]
+        if getattr(self._units[name], "counts", None):
+            unit = unit.twin()
+            unit.counts = self._units[name].counts
+        return unit
+
+    def _log_prior(self) -> float:
+        """Σ counts · ln table: with it, what EM climbs when a table is the mean of its counts."""
+        total = 0.0
+        for unit, own in self._names.items():
+            for name, counts in getattr(self._units[unit], "counts", {}).items():
+                if name in own:
+                    total += counts[counts > 0] @ np.log(getattr(self.pair.back.units[unit], name)[counts > 0])
+        return total

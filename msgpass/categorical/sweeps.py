@@ -1,0 +1,248 @@
+"""Runs of a circuit's schedule forward and then back in time.
+
+Going back, every unit follows the rules that it follows going forward. Only a transition differs: it is given the
+belief that it kept on the way forward, and keeps the likelihood of the later samples instead.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+
+from msgpass.categorical.node import Node, Task
+from msgpass.categorical.outcome import Discrete
+from msgpass.categorical.state import Categorical
+from msgpass.categorical.transition import Transition
+from msgpass.circuit import Circuit
+from msgpass.engine.blueprint import Blueprint
+from msgpass.engine.network import Setup
+from msgpass.engine.program import launch
+from msgpass.engine.recording import CLOCK, Selection
+from msgpass.errors import InputError, listing
+from msgpass.records import Records
+from msgpass.rules.flow import Flow
+from msgpass.structure import Skeleton
+from msgpass.trace import Recorded
+from msgpass.units.signal import Signal
+
+Rows = slice | np.ndarray
+BACKWARDS = slice(None, None, -1)
+
+_RULE = Flow()  # it has nothing to move
+
+
+def takers_of(circuit: Circuit, call: str) -> dict[str, Any]:
+    """The units that take data, in a circuit that can be run over a whole record."""
+    blueprint = Blueprint.of(circuit)
+    if others := [name for name, unit in circuit.units.items() if not isinstance(unit, Node | Discrete | Signal)]:
+        raise InputError(
+            f"{call} takes a circuit that is all categorical or all continuous, but this one also has "
+            f"{listing(others, 6)}. Filter it with mp.run."
+        )
+    if not any(isinstance(unit, Categorical) for unit in circuit.units.values()):
+        raise InputError(f"{call} needs a hidden state, and the circuit has none.")
+    if circuit.paces:
+        raise InputError(
+            f"{call} cannot undo the pace of {listing(circuit.paces)}. For a slow state, use Transition(every=n)."
+        )
+    if circuit.has_own_schedule:
+        raise InputError(f"{call} derives its own schedules. Give it circuit.with_schedule(None).")
+    return blueprint.takers
+
+
+def with_setting(circuit: Circuit, **setting: Any) -> Circuit:
+    """The planner reads a setting from whichever state holds it."""
+    for name, unit in circuit.units.items():
+        if isinstance(unit, Categorical):
+            circuit = circuit.with_values(name, **setting)
+    return circuit
+
+
+class Samples(NamedTuple):
+    """Encoded records, end to end."""
+
+    streams: dict[str, np.ndarray]
+    positions: np.ndarray  # each sample's number in its own record
+    times: np.ndarray
+    steady: bool
+
+    @classmethod
+    def of(cls, *records: Records) -> Samples:
+        def joined(parts: Sequence[np.ndarray]) -> np.ndarray:
+            return parts[0] if len(parts) == 1 else np.concatenate(parts)
+
+        return cls(
+            {name: joined([one.streams[name] for one in records]) for name in records[0].streams},
+            joined([np.arange(0.0, one.count) for one in records]),
+            joined([one.times for one in records]),
+            all(one.steady for one in records),
+        )
+
+    def at(self, rows: Rows) -> Samples:
+        streams = {name: stream[rows] for name, stream in self.streams.items()}
+        return Samples(streams, self.positions[rows], self.times[rows], self.steady)
+
+
+class Swept(NamedTuple):
+    record: Recorded
+    careful: bool
+    state: Any  # of each unit, at the end
+
+    @property
+    def free_energy(self) -> np.ndarray:
+        return self.record[CLOCK]["free_energy"]
+
+
+class Sweep:
+    """A circuit set to one task, whose values can change without its being planned again."""
+
+    def __init__(self, circuit: Circuit, task: Task) -> None:
+        if task not in circuit.cache:
+            circuit.cache[task] = with_setting(circuit, task=task)
+        self.circuit = circuit.cache[task]
+        self.blueprint = Blueprint.of(self.circuit)
+        self.units: dict[str, Any] = dict(self.blueprint.units)
+        self.keepers = [
+            name for name, unit in self.units.items() if isinstance(unit, Transition) and unit.place.memories
+        ]
+        self.states = [name for name, unit in self.units.items() if isinstance(unit, Categorical)]
+        self.loopy = self.units[self.states[0]].place.loopy
+        self._changed = False
+
+    def set(self, values: Mapping[str, Mapping[str, Any]]) -> None:
+        for name, own in values.items():
+            unit = self.units[name] = self.units[name].twin()
+            for key, value in own.items():
+                unit.set(key, value)
+        self._changed = True
+
+    def own_data(
+        self, samples: Samples, given: Mapping[str, Sequence[np.ndarray]], random: Any = None
+    ) -> dict[str, Any]:
+        """The records of the units that take data only in a sweep. `given` holds what comes after the position."""
+        data = {}
+        for name, unit in self.units.items():
+            if isinstance(unit, Node) and unit.width:
+                columns, count = unit.columns(), len(samples.positions)
+                parts = [samples.positions] * ("position" in columns) + list(given.get(name, ()))
+                parts += [random.random(count)] if "luck" in columns else []
+                data[name] = np.column_stack(parts) if len(parts) > 1 else parts[0][:, None]
+        return data
+
+    def run(
+        self,
+        samples: Samples,
+        own: Mapping[str, np.ndarray],
+        units: Iterable[str] | None,
+        *,
+        careful: bool | None = None,
+        group: str = "beliefs",
+    ) -> Swept:
+        """Unless told which, it runs in probabilities, and again in logs if a unit cannot vouch for those."""
+        count = len(samples.positions)
+        streams = {**samples.streams, **own, CLOCK: np.broadcast_to(1.0, (count, 1 if samples.steady else 3))}
+        selection = Selection(group, None if units is None else tuple(units))
+        for mode in (careful,) if careful is not None else (False, True) if self.blueprint.has_shortcut else (True,):
+            with jax.enable_x64(True):
+                program, constants, state = self._started(mode)
+                outcome = program.loop(selection, steady=samples.steady).run(constants, state, streams, count)
+            if outcome.interrupted:
+                raise KeyboardInterrupt
+            if not outcome.faults.any():
+                return Swept(outcome.record, mode, lambda: program.state.unpack(jax.device_get(outcome.carry)).units)  # noqa: B023
+        row = outcome.done
+        error = self.blueprint.failure(outcome.faults, int(samples.positions[row]), samples.times[row])
+        if (starts := samples.positions == 0).sum() > 1:
+            error.args = (f"Record {starts[: row + 1].sum() - 1}: {error}",)
+        raise error
+
+    def _started(self, careful: bool) -> tuple[Any, Any, Any]:
+        started = launch(self.blueprint, _RULE, 1.0, careful=careful)
+        program: Any = started.program
+        if not self._changed:
+            return program, started.constants, started.state
+        wiring, setup = self.blueprint.wiring._replace(units=tuple(self.units.values())), Setup(_RULE, np.array(1.0))
+        return program, *program.start(self.blueprint.skeleton.pack(wiring, np), Skeleton(setup).pack(setup, np))[:2]
+
+
+class Pair:
+    """A sweep forward and a sweep back, for the same task."""
+
+    def __init__(self, circuit: Circuit, task: Task) -> None:
+        self.forth = Sweep(circuit, Task("forward", best=task.best))
+        self.back = Sweep(circuit, replace(task, sweep="backward"))
+        self.loopy = self.forth.loopy
+        self.converged = True
+
+    def set(self, values: Mapping[str, Mapping[str, Any]]) -> None:
+        self.forth.set(values)
+        self.back.set(values)
+
+    def no_future(self, count: int) -> dict[str, list[np.ndarray]]:
+        """Loopy propagation begins with messages from the future that say nothing."""
+        keepers = self.forth.keepers if self.loopy else ()
+        return {name: [np.zeros((count, self.forth.units[name].width - 1))] for name in keepers}
+
+    def filtered(self, samples: Samples, careful: bool | None = None, future: Any = None) -> Swept:
+        own = self.forth.own_data(samples, future or self.no_future(len(samples.positions)))
+        return self._watched(self.forth, samples, own, (), careful=careful)
+
+    def rewound(self, samples: Samples, filtered: Swept, rows: Rows, random: Any = None) -> tuple[Samples, dict]:
+        """The data for a sweep back over some rows, which count down within each stretch."""
+        taken, given = samples.at(rows), {}
+        for name in self.forth.keepers:
+            memory = filtered.record[name]["memory"]
+            given[name] = [np.roll(memory, 1, axis=0)[rows] if isinstance(rows, slice) else memory[rows - 1]]
+            if self.back.units[name].place.task.choosing:
+                given[name].append(_last_choices(memory, taken.positions, rows, random))
+        return taken, self.back.own_data(taken, given, random)
+
+    def revised(
+        self, samples: Samples, filtered: Swept, rows: Rows, units: Any, random: Any = None, **options: Any
+    ) -> Swept:
+        taken, own = self.rewound(samples, filtered, rows, random)
+        return self._watched(self.back, taken, own, units, careful=filtered.careful, **options)
+
+    def settled(self, samples: Samples, filtered: Swept) -> Swept:
+        """Under loopy propagation, sweep to and fro until the messages through time stand still."""
+        if not (self.loopy and self.forth.keepers and len(samples.positions)):
+            return filtered
+        future, damping = self.no_future(len(samples.positions)), self.loopy.damping
+        for _ in range(self.loopy.rounds):
+            self.converged, change = True, 0.0
+            back = self.revised(samples, filtered, BACKWARDS, ())
+            for name, (old,) in future.items():
+                new = back.record[name]["memory"][::-1]
+                with np.errstate(invalid="ignore"):
+                    change = max(change, np.nan_to_num(np.abs(new - old) / (1 + np.abs(np.maximum(new, old)))).max())
+                future[name] = [(1 - damping) * new + damping * old if damping else new]
+            filtered = self.filtered(samples, future=future)
+            if change <= self.loopy.tolerance:
+                return filtered
+        self.converged = False
+        return filtered
+
+    def notes(self) -> dict[str, Any]:
+        return {"approximate": True, "converged": self.converged} if self.loopy else {"approximate": False}
+
+    def _watched(self, sweep: Sweep, samples: Samples, own: Any, units: Any, **options: Any) -> Swept:
+        """Records the given units, and those whose fields the next sweep or the notes need."""
+        if self.loopy or sweep is self.forth:
+            watched = [name for name, unit in sweep.units.items() if getattr(unit, "iterates", False)]
+            units = units if units is None else dict.fromkeys([*units, *sweep.keepers, *watched])
+        swept = sweep.run(samples, own, units, **options)
+        self.converged &= all(fields["converged"].all() for fields in swept.record.values() if "converged" in fields)
+        return swept
+
+
+def _last_choices(memory: np.ndarray, positions: np.ndarray, rows: Rows, random: Any) -> np.ndarray:
+    """Where each stretch begins, the kept states are chosen from their filtered belief."""
+    begins = np.flatnonzero(np.diff(positions, prepend=-1) != -1)
+    logs = memory[rows][begins] if isinstance(rows, slice) else memory[rows[begins]]
+    choices = np.zeros(len(positions))
+    choices[begins] = (logs if random is None else logs + random.gumbel(size=logs.shape)).argmax(axis=1)
+    return choices
