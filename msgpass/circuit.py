@@ -5,6 +5,7 @@ from __future__ import annotations
 import copy
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
+from importlib.metadata import entry_points
 from typing import Any
 
 import networkx as nx
@@ -109,8 +110,14 @@ class Circuit:
     def __repr__(self) -> str:
         return f"<Circuit of {len(self)} units and {self._graph.number_of_edges()} edges: {listing(self, 12)}>"
 
+<<<<<<< ours
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"cache": {}, "_graph": self._graph.copy()}
+=======
+    def _repr_svg_(self) -> str | None:
+        """For notebooks. `viz` supplies the picture through an entry point, since this package does not import it."""
+        return next((entry.load()(self) for entry in entry_points(group="msgpass.display")), None)
+>>>>>>> theirs
 
     # Building
 
@@ -260,6 +267,15 @@ class Circuit:
                 unit.set(key, value)
         twin = self.copy()
         twin._graph.nodes[name]["unit"] = unit.seal()
+        return twin
+
+    def with_parts(self, units: Mapping[str, Unit], weights: Iterable[np.ndarray]) -> Circuit:
+        """With other copies of its own units, and a weight for each of `edges()`. Loading a fit uses this."""
+        twin = self.copy()
+        for name, unit in units.items():
+            twin._graph.nodes[name]["unit"] = unit.seal()
+        for (*_, attributes), weight in zip(twin._graph.edges(data=True), weights, strict=True):
+            attributes["edge"] = attributes["edge"]._replace(weight=weight)
         return twin
 
     def with_schedule(self, steps: Iterable[Any] | None) -> Circuit:
