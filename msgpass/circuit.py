@@ -110,14 +110,12 @@ class Circuit:
     def __repr__(self) -> str:
         return f"<Circuit of {len(self)} units and {self._graph.number_of_edges()} edges: {listing(self, 12)}>"
 
-<<<<<<< ours
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"cache": {}, "_graph": self._graph.copy()}
-=======
+
     def _repr_svg_(self) -> str | None:
         """For notebooks. `viz` supplies the picture through an entry point, since this package does not import it."""
         return next((entry.load()(self) for entry in entry_points(group="msgpass.display")), None)
->>>>>>> theirs
 
     # Building
 
