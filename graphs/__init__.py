@@ -1,4 +1,7 @@
 """Ready-made circuits, built with msgpass's public wiring calls."""
 
+from graphs.columns import column
+from graphs.cortex import sheet, spread, stack, tree
+from graphs.figures import FIGURES, figure, figure_world
 from graphs.hierarchies import Level, hierarchy
 from graphs.markov import hmm

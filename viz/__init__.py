@@ -1,6 +1,7 @@
 """Diagrams of circuits, plots of traces, and the replay page."""
 
 from viz.drawing import VIEWS, draw
+from viz.graphml import write_graphml
 from viz.picture import Picture, panels
 from viz.plots import (
     plot_action,
@@ -11,3 +12,4 @@ from viz.plots import (
     plot_probabilities,
     plot_trace,
 )
+from viz.replaying import Replay, replay

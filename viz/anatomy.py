@@ -49,13 +49,10 @@ class Anatomy:
         self._distance = {name: i for i, layer in enumerate(nx.bfs_layers(inside, self.senses)) for name in layer}
         found = {name: self._factor(name) for name, unit in self.units.items() if unit.role == "factor"}
         self.factors = {name: factor for name, factor in found.items() if factor}
+        # The units of the generative model that are not factors.
+        self.variables = {n: unit for n, unit in self.units.items() if n not in self.factors and n not in self._outside}
         self.columns = self._columns()
         self.levels = self._levels()
-
-    @property
-    def variables(self) -> list[str]:
-        """The units of the generative model that are not factors."""
-        return [name for name in self.units if name not in self.factors and name not in self._outside]
 
     def _factor(self, name: str) -> Factor | None:
         unit, ports = self.units[name], self._ports[name]
@@ -93,7 +90,7 @@ class Anatomy:
         columns = dict.fromkeys(self.actions, 0) | dict.fromkeys(self.worlds, -1)
         lengths = nx.multi_source_dijkstra_path_length(upward, self.senses) if self.senses else {}
         columns |= {name: length % detour for name, length in lengths.items()}
-        for name in self.variables + list(self.units):  # the pieces that are cut off from the data
+        for name in [*self.variables, *self.units]:  # the pieces that are cut off from the data
             if name not in columns:
                 lengths = nx.single_source_dijkstra_path_length(upward, name)
                 columns = {other: 2 + length % detour for other, length in lengths.items()} | columns

@@ -51,3 +51,5 @@ class Diagram:
     equation: list[Term] = field(default_factory=list)
     upright: bool = False
     gaps: tuple[float, float] = (62.0, 46.0)  # between columns, and between rows
+    spacing: float = 10.5  # between links that join the same two nodes
+    scale: float | None = None  # with a scale, columns and rows are plain coordinates

@@ -12,11 +12,26 @@ import msgpass as mp
 from msgpass.errors import unknown_name
 from viz.diagram import Diagram
 from viz.picture import FORMATS, Picture, checked_path
-from viz.views import signed
+from viz.views import flow, inside, model, signed, unrolled
 from viz.views.subject import Subject
+
+_MOST_IN_PREVIEW = 60  # nodes
 
 VIEWS: dict[str, Callable[..., Diagram | list[Diagram]]] = {
     "circuit": signed.circuit,
+    "bayes": model.bayes,
+    "bayes-orders": model.bayes_orders,
+    "factor": model.factor,
+    "units": flow.units,
+    "inputs": signed.inputs,
+    "orders": unrolled.orders,
+    "components": unrolled.components,
+    "blanket": flow.blanket,
+    "passes": signed.passes,
+    "level": inside.level,
+    "laminar": signed.laminar,
+    "transitions": model.transitions,
+    "chain": model.chain,
 }
 
 
@@ -48,8 +63,16 @@ def draw(
         picture = Picture([[subject.finished(made if title is None else replace(made, title=title))]])
     else:
         diagrams = [subject.finished(diagram) for diagram in made]
-        across = 2 if len(diagrams) != 3 else 3
-        picture = Picture([diagrams[i : i + across] for i in range(0, len(diagrams), across)], title or "")
+        picture = Picture([diagrams[i : i + 2] for i in range(0, len(diagrams), 2)], title or "")
     if path is not None:
         picture.save(path)
     return picture
+
+
+def preview(circuit: mp.Circuit) -> str | None:
+    """The SVG that a notebook shows for a circuit, folded as far as it needs; None if nothing would be legible."""
+    for fold in (None, "parts", "levels") if len(circuit) else ():
+        subject = Subject(circuit, fold=fold)
+        if len({subject.folds.get(name, name) for name in circuit}) <= _MOST_IN_PREVIEW:
+            return draw(circuit, fold=fold).svg()
+    return None

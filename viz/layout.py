@@ -19,6 +19,9 @@ _SWEEPS = (-1, +1, -1, +1, -1, 0, 0)
 
 def place(diagram: Diagram, radii: np.ndarray) -> np.ndarray:
     """The centre of each node, given its half width and half height. y grows downward."""
+    if diagram.scale is not None:
+        stretch = max(1, radii.max() / 45)
+        return np.array([(node.column, node.row) for node in diagram.nodes]) * diagram.scale * stretch
     along, across = (radii[:, 1], radii[:, 0]) if diagram.upright else radii.T
     first = _spaced(np.array([node.column for node in diagram.nodes]), along, diagram.gaps[0])
     if all(node.row is not None for node in diagram.nodes):
@@ -58,6 +61,9 @@ def _rows(diagram: Diagram) -> np.ndarray:
         members = [i for stack in stacks for i in stack]
         rows[members] = np.arange(len(members)) - (len(members) - 1) / 2
 
+    fixed = {i: node.row for i, node in enumerate(nodes) if node.row is not None}
+    if fixed:
+        rows[list(fixed)] = np.array(list(fixed.values())) - (min(fixed.values()) + max(fixed.values())) / 2
     reach = rows.max()  # no column leaves the span of the fullest, or a hierarchy would drift into a staircase
 
     def settle(column: float, side: int) -> None:
@@ -67,7 +73,9 @@ def _rows(diagram: Diagram) -> np.ndarray:
             near = [
                 rows[j] - k for k, i in enumerate(stack) for j in between[i] if (nodes[j].column - column) * side >= 0
             ]
-            wishes.append((float(np.mean(near)) if near else rows[stack[0]], len(near) + 1e-3, stack))
+            # At the last, the middle of their span, which sets a unit square between those that it joins.
+            top = rows[stack[0]] if not near else np.mean(near) if side else (min(near) + max(near)) / 2
+            wishes.append((float(top), len(near) + 1e-3, stack))
         tops, pulls, stacks = zip(*sorted(wishes, key=lambda wish: wish[0] + len(wish[2]) / 2))
         *before, count = np.cumsum([0, *map(len, stacks)])
         # The nearest rows that keep this order without overlap, on a grid of half rows.
@@ -77,7 +85,7 @@ def _rows(diagram: Diagram) -> np.ndarray:
             rows[stack] = top + np.arange(len(stack))
         columns[column] = list(stacks)
 
-    order = sorted(columns)
+    order = sorted(set(columns) - {nodes[i].column for i in fixed})
     for side in _SWEEPS:
         for column in order[::-1] if side > 0 else order:
             settle(column, side)

@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 import re
+import unicodedata
 
 from viz.anatomy import Anatomy
 
+TRANSPOSED = r"^{\mathsf{T}}"
 _LETTERS = {"hidden": "x", "autonomous": "v", "observation": "y", "outcome": "o", "categorical": "s", "action": "a"}
 _LETTERS |= {"parameter": "θ", "precision": "ζ", "input": "η", "world": "x"}
 _TABLES = {"likelihood": "A", "transition": "B"}
 _GREEK = {"theta": "θ", "zeta": "ζ", "eta": "η", "omega": "ω", "alpha": "α", "beta": "β", "prior": "η"}
-_COMMANDS = {r"\,": "", r"\;": " ", r"\ln": "ln ", r"^{\top}": "ᵀ", r"\prime": "′", r"\mathrm": "", r"\leftarrow": "←"}
+_COMMANDS = {r"\,": "", r"\;": " ", r"\ln": "ln ", TRANSPOSED: "ᵀ", r"\mathrm": "", r"\leftarrow": "←"}
 _RAISED = str.maketrans("0123456789()-", "⁰¹²³⁴⁵⁶⁷⁸⁹⁽⁾⁻")
 
 
@@ -19,7 +21,7 @@ def as_text(tex: str) -> str:
         tex = tex.replace(command, text)
     tex = re.sub(r"\\tilde\{(.)\}", "\\1\u0303", tex)
     tex = re.sub(r"\^\{([\d()-]+)\}", lambda found: found[1].translate(_RAISED), tex)
-    return re.sub(r"[{}]|\^(?=\{[′″])", "", tex).replace("-", "−")
+    return unicodedata.normalize("NFC", re.sub("[{}]", "", tex).replace("-", "−"))
 
 
 def printable(text: object, most: int | None = None) -> str:
@@ -92,7 +94,7 @@ class Notation:
     def _marked(self, base: str, name: str, sub: str, order: int | None) -> str:
         if order is None:
             return script(rf"\tilde{{{base}}}" if self.orders(name) > 1 else base, sub, self.level(name))
-        return script(base, sub, (r"\prime" * order if order <= 3 else f"[{order}]") + self.level(name))
+        return script(f"{{{base}{'′' * order}}}", sub, self.level(name))
 
 
 def _index(component: int | None, before: str = "") -> str:

@@ -43,10 +43,12 @@ class Picture:
         if self.title:
             heading = shapes.text(printable(self.title), np.zeros(2), 15, bold=True)
             top = add([shapes.Mark("title", [heading])], _MARGIN, top)[1] + 16
-        for row in self.rows:
-            left = _MARGIN
-            for diagram in row:
-                left = add(scene.panel(diagram), left, top)[0] + _GUTTER
+        rows = [[scene.panel(diagram) for diagram in row] for row in self.rows]
+        widths = [sum(np.ptp(shapes.bounds(panel)[:, 0]) + _GUTTER for panel in row) for row in rows]
+        for row, width in zip(rows, widths):
+            left = _MARGIN + (max(widths) - width) / 2
+            for panel in row:
+                left = add(panel, left, top)[0] + _GUTTER
             top = shapes.bounds(marks)[1, 1] + 0.6 * _GUTTER
         if legend := scene.legend(self.diagrams, max(shapes.bounds(marks)[1, 0] - _MARGIN, 300)):
             add(legend, _MARGIN, top - 6)

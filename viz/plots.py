@@ -14,6 +14,7 @@ import numpy as np
 import msgpass as mp
 from msgpass import checks
 from msgpass.errors import listing, unknown_name
+from msgpass.unit import Description
 from viz import styles
 from viz.notation import printable
 from viz.picture import checked_path, write
@@ -58,7 +59,7 @@ def plot_errors(
     trace: mp.Trace, units: Names = None, ax: Axes | None = None, *, weighted: bool = False, order: int = 0
 ) -> Axes:
     """ε, or with `weighted` ξ = Πε, as each forward pass found it."""
-    names = _chosen(trace, units, [name for name in trace.units if "error" in trace.fields(name)], "error")
+    names = _chosen(trace, units, [name for name in _units(trace) if "error" in trace.fields(name)], "error")
     ax = _lines(trace, names, "weighted_error" if weighted else "error", ax, order, None)
     ax.axhline(0, color=styles.FAINT, linewidth=0.8, zorder=0)
     return _finished(ax, "weighted error ξ" if weighted else "error ε")
@@ -66,7 +67,8 @@ def plot_errors(
 
 def plot_free_energy(trace: mp.Trace, units: Names = None, ax: Axes | None = None, *, by_unit: bool = True) -> Axes:
     """The free energy, and each factor's term of it."""
-    names = _chosen(trace, units, list(trace.units), "recorded") if by_unit else []
+    names = _chosen(trace, units, list(_units(trace)), "recorded")
+    names = names if by_unit else []
     if units is None:
         names = [name for name in names if {"accuracy", "complexity"} & set(trace.fields(name))]
     _refuse_many(len(names))
@@ -81,7 +83,7 @@ def plot_learning(
     trace: mp.Trace, units: Names = None, ax: Axes | None = None, *, truth: Any = None, interval: float | None = 0.9
 ) -> Axes:
     """Learned parameters and log precisions over time. `truth` holds their true values by name."""
-    names = _chosen(trace, units, [name for name, unit in trace.units.items() if unit.kind in _LEARNED], "learned")
+    names = _chosen(trace, units, [name for name, unit in _units(trace).items() if unit.kind in _LEARNED], "learned")
     ax = _lines(trace, names, "mean", ax, 0, interval)
     constant = {}
     for name, value in _records(truth, names).items():
@@ -93,7 +95,7 @@ def plot_learning(
 
 def plot_action(trace: mp.Trace, units: Names = None, ax: Axes | None = None) -> Axes:
     """Action, which is held from each sample to the next."""
-    names = _chosen(trace, units, [name for name, unit in trace.units.items() if unit.kind == "action"], "action")
+    names = _chosen(trace, units, [name for name, unit in _units(trace).items() if unit.kind == "action"], "action")
     return _finished(_lines(trace, names, "mean", ax, 0, None, drawstyle="steps-post"), "action")
 
 
@@ -132,7 +134,7 @@ def plot_trace(trace: mp.Trace, path: str | os.PathLike[str], *, units: Names = 
 
     path = checked_path(path, (".png", ".svg", ".pdf"))
     beliefs = _beliefs(trace)
-    senses = [name for name, unit in trace.units.items() if unit.kind in ("observation", "outcome", "world")]
+    senses = [name for name, unit in _units(trace).items() if unit.kind in ("observation", "outcome", "world")]
     everything = [name for name in senses if "mean" in trace.fields(name)] + beliefs
     names = _chosen(trace, units, everything[:_MOST_PANELS], "belief")
     if len(names) > _MOST_PANELS:
@@ -154,10 +156,14 @@ def plot_trace(trace: mp.Trace, path: str | os.PathLike[str], *, units: Names = 
     return write(path, buffer.getvalue())
 
 
-def _beliefs(trace: mp.Trace) -> list[str]:
+def _units(trace: mp.Trace) -> dict[str, Description]:
     if not isinstance(trace, mp.Trace):
         raise mp.InputError(f"Expected a Trace, not {type(trace).__name__}. From a batch, plot one record's trace.")
-    return [name for name, unit in trace.units.items() if unit.role == "belief" and "mean" in trace.fields(name)]
+    return trace.units
+
+
+def _beliefs(trace: mp.Trace) -> list[str]:
+    return [name for name, unit in _units(trace).items() if unit.role == "belief" and "mean" in trace.fields(name)]
 
 
 def _is_categorical(trace: mp.Trace, name: str) -> bool:

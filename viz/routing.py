@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-_LANE = 10.5  # between links that join the same two nodes
+_APART = 8.5  # between the ends of links at a node
 _CLEARANCE = 9.0
 _STEPS = np.linspace(0, 1, 41)
 # How far the two control points of a curve stand off the straight line.
@@ -44,13 +44,14 @@ def along(curve: np.ndarray, steps: np.ndarray = _STEPS) -> np.ndarray:
     return np.stack([rest**3, 3 * rest**2 * steps, 3 * rest * steps**2, steps**3], axis=-1) @ curve
 
 
-def route(outlines: Outlines, ends: Sequence[tuple[int, int]]) -> list[np.ndarray]:
+def route(outlines: Outlines, ends: Sequence[tuple[int, int]], spacing: float) -> list[np.ndarray]:
     """The control points of a curve for each (source, target), from one outline to the other."""
     bundles: dict[tuple[int, int], list[int]] = defaultdict(list)
     for index, (source, target) in enumerate(ends):
         bundles[min(source, target), max(source, target)].append(index)
     curves: dict[int, np.ndarray] = {}
     taken: dict[int, list[np.ndarray]] = defaultdict(list)  # where links already meet each node
+    drawn = [np.zeros((0, 2))]  # points on every curve so far
 
     def length(pair: tuple[int, int]) -> float:
         return float(np.linalg.norm(outlines.centres[pair[0]] - outlines.centres[pair[1]])) or np.inf
@@ -59,23 +60,24 @@ def route(outlines: Outlines, ends: Sequence[tuple[int, int]]) -> list[np.ndarra
         members = sorted(bundles[one, other], key=lambda index: ends[index][0] != one)
         if one == other:
             for index in members:
-                curves[index] = _loop(outlines, one, taken[one])
-                taken[one] += list(along(curves[index], np.linspace(0, 1, 5)))
+                curves[index] = _loop(outlines, one, np.concatenate(drawn))
+                drawn.append(along(curves[index]))
             continue
-        for index, curve in zip(members, _bundle(outlines, one, other, len(members), taken)):
+        for index, curve in zip(members, _bundle(outlines, one, other, len(members), spacing, taken)):
             curves[index] = curve if ends[index][0] == one else curve[::-1]
             taken[one].append(curve[0])
             taken[other].append(curve[-1])
+            drawn.append(along(curve))
     return [curves[index] for index in range(len(ends))]
 
 
 def _bundle(
-    outlines: Outlines, one: int, other: int, count: int, taken: dict[int, list[np.ndarray]]
+    outlines: Outlines, one: int, other: int, count: int, spacing: float, taken: dict[int, list[np.ndarray]]
 ) -> list[np.ndarray]:
     start, end = outlines.centres[[one, other]]
     span = float(np.linalg.norm(end - start))
     normal = np.array([start[1] - end[1], end[0] - start[0]]) / span
-    lane = min(_LANE, 1.5 * outlines.radii[[one, other]].min() / count)
+    lane = min(spacing, 1.5 * outlines.radii[[one, other]].min() / count)
     half = lane * (count - 1) / 2
     inner = np.clip(70 / span, 0.15, 1 / 3)  # a long curve turns early, and then runs level
     straight = start + np.outer([0, inner, 1 - inner, 1], end - start)
@@ -90,7 +92,7 @@ def _bundle(
             offset = leaving - outlines.centres[node]
             meets = outlines.rim(node, np.arctan2(offset[:, 1], offset[:, 0]))
             apart = np.linalg.norm(meets[:, None] - np.array(taken[node]), axis=-1).min(axis=1)
-            cost += 3 * np.maximum(1 - apart / (half + 0.8 * _LANE), 0)
+            cost += 3 * np.maximum(1 - apart / (half + _APART), 0)
     best = candidates[cost.argmin()]
     tangents = best[[1, 2, 3, 3]] - best[[0, 0, 1, 2]]
     sideways = tangents[:, ::-1] * [-1, 1] / np.linalg.norm(tangents, axis=1, keepdims=True)
@@ -110,12 +112,13 @@ def piece(curve: np.ndarray, first: float, last: float) -> np.ndarray:
     return np.linalg.solve(along(np.eye(4), thirds), along(curve, first + (last - first) * thirds))
 
 
-def _loop(outlines: Outlines, node: int, taken: list[np.ndarray]) -> np.ndarray:
-    """A loop on the side of the node that is furthest from its other links; upward, where there is a choice."""
+def _loop(outlines: Outlines, node: int, drawn: np.ndarray) -> np.ndarray:
+    """A loop on the side of the node that is furthest from other links; upward, where there is a choice."""
     angles = -np.pi / 2 + np.arange(16) * np.pi / 8
-    tips = outlines.rim(node, angles, 14.0)
-    room = np.linalg.norm(tips[:, None] - np.array(taken), axis=-1).min(axis=1) if taken else np.zeros(len(angles))
-    angle = angles[(np.minimum(room, 44) + 2 * (np.arange(16) % 4 == 0) - np.sin(angles)).argmax()]
+    tips = outlines.rim(node, angles, 13.0)
+    near = drawn[(np.abs(drawn - outlines.centres[node]) < outlines.radii[node] + 45).all(axis=1)]
+    room = np.linalg.norm(tips[:, None] - near, axis=-1).min(axis=1, initial=28)
+    angle = angles[(room + 3 * (np.arange(16) % 4 == 0) - np.sin(angles)).argmax()]
     spread = 9 / np.linalg.norm(outlines.rim(node, np.array(angle)) - outlines.centres[node])
     feet = outlines.rim(node, angle + np.array([-spread, spread]), 1.0)
     out = angle + np.array([-0.5, 0.5])

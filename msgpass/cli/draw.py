@@ -40,7 +40,9 @@ fold = click.option(
     )
 )
 @options.model
-@click.option("--out", type=options.OUTPUT, required=True, help="The file to write: .svg, .png, .pdf or .dot.")
+@click.option(
+    "--out", type=options.OUTPUT, required=True, help="The file to write: .svg, .png, .pdf, .dot or .graphml."
+)
 @click.option("--view", type=click.Choice(list(viz.VIEWS)), default="circuit", show_default=True)
 @click.option("--unit", metavar="NAME", help="For the views inputs and transitions.")
 @click.option("--level", type=int, multiple=True, help="For the view level. [default: 0]")
@@ -52,4 +54,9 @@ def command(model: Path, out: Path, view: str, **given: Any) -> None:
     """Draw a circuit, in one of several views."""
     with output.drafts(out, inputs=[model]) as (draft,):
         chosen = {name: value for name, value in given.items() if value not in (None, ())}
-        viz.draw(load_model(model).circuit, draft, view, **chosen)
+        if out.suffix.lower() != ".graphml":
+            viz.draw(load_model(model).circuit, draft, view, **chosen)
+        elif chosen or view != "circuit":
+            raise click.UsageError("GraphML holds the whole circuit, so it takes no view and no other option.")
+        else:
+            viz.write_graphml(load_model(model).circuit, draft)

@@ -15,7 +15,7 @@ from viz.render.shapes import Mark, Shape, Text, bounds, formula, formula_width,
 from viz.styles import LinkStyle, NodeStyle
 
 _SYMBOL, _CAPTION, _LABEL, _NOTE, _TITLE, _EQUATION = 18.0, 8.5, 13.0, 10.5, 13.0, 19.0  # sizes of type
-_LONGEST_CAPTION = 40
+_LONGEST_CAPTION = 80
 _DOT, _ARROW = 3.8, 9.0
 
 
@@ -25,10 +25,12 @@ def panel(diagram: Diagram) -> list[Mark]:
     powers = np.array([node.style.shape for node in diagram.nodes])
     outlines = routing.Outlines(layout.place(diagram, radii), radii, powers)
     index = {node.key: i for i, node in enumerate(diagram.nodes)}
-    curves = routing.route(outlines, [(index[link.source], index[link.target]) for link in diagram.links])
+    curves = routing.route(
+        outlines, [(index[link.source], index[link.target]) for link in diagram.links], diagram.spacing
+    )
     marks = [_link(link, curve) for link, curve in zip(diagram.links, curves)]
     marks += [_node(node, centre, size) for node, centre, size in zip(diagram.nodes, outlines.centres, radii)]
-    marks += _labels(diagram.links, curves, outlines)
+    marks += _labels(diagram, curves, outlines)
     marks = _bands(diagram, outlines, bounds(marks)) + marks
     (left, top), (right, bottom) = bounds(marks)
     if diagram.equation:
@@ -45,7 +47,9 @@ def _radii(node: Node) -> tuple[float, float]:
     height = node.style.radius
     # The caption lies below the middle, where a round outline has narrowed.
     narrowing = (1 - ((19 if node.symbol else 6) / max(height, 23)) ** node.style.shape) ** (1 / node.style.shape)
-    return max(height, formula_width(node.symbol, size) / 2 + 7, (caption / 2 + 3) / narrowing), height
+    return max(
+        height, formula_width(node.symbol, size) / 2 + 7, (caption / 2 + (3 if node.symbol else 7)) / narrowing
+    ), height
 
 
 def _outline(style: NodeStyle, centre: np.ndarray, radii: np.ndarray) -> Shape:
@@ -87,30 +91,33 @@ def _link(link: Link, curve: np.ndarray) -> Mark:
     return Mark("edge", _stroke(link.style, curve), title, {"source": source, "target": target, "sign": link.sign})
 
 
-def _labels(links: Sequence[Link], curves: Sequence[np.ndarray], outlines: routing.Outlines) -> list[Mark]:
-    """Each label sits on its own curve, where it covers least of the other labels, nodes and curves."""
+def _labels(diagram: Diagram, curves: Sequence[np.ndarray], outlines: routing.Outlines) -> list[Mark]:
+    """Each label lies on its curve or beside it, where it covers least of the other labels, nodes and curves."""
     marks: list[Mark] = []
-    steps = np.array([0.5, 0.42, 0.58, 0.34, 0.66, 0.26, 0.74, 0.18])
+    steps = np.array([0.5, 0.42, 0.58, 0.34, 0.66, 0.26, 0.74])
     centres, radii = outlines.centres, outlines.radii
     lines = routing.along(np.reshape(curves, (-1, 4, 2)))
-    for index, (link, curve) in enumerate(zip(links, curves)):
-        if link.label:
-            half = np.array([formula_width(link.label, _LABEL) / 2 + 2, 0.58 * _LABEL])
-            spots = routing.along(curve, steps)
-            if link.source == link.target:  # a loop is too small to carry a label, which goes beyond it
-                out = spots[0] - curve[[0, -1]].mean(axis=0)
-                spots = spots[:1] + out / np.abs(out / (half + 1)).max()
-            overlap = np.maximum(radii + half - np.abs(spots[:, None] - centres), 0).prod(axis=2).sum(axis=1)
-            others = np.delete(lines, index, axis=0).reshape(-1, 2)
-            others = others[(np.abs(others - spots[0]) < np.ptp(spots, axis=0) + half).all(axis=1)]
-            crossed = (np.abs(spots[:, None] - others) < half).all(axis=2).sum(axis=1)
-            spot = spots[(overlap + 4 * crossed + np.arange(len(spots))).argmin()]
-            centres, radii = np.vstack([centres, spot]), np.vstack([radii, half])
-            items = [
-                shapes.superellipse(spot, half, 4, styles.PAPER),
-                formula(link.label, spot, _LABEL, link.style.colour),
-            ]
-            marks.append(Mark("label", items, as_text(link.label)))
+    close, done = diagram.spacing < 2 * _LABEL - 4, set()
+    for index, (link, curve) in enumerate(zip(diagram.links, curves)):
+        # Close links that run both ways with one weight share a label.
+        if not link.label or (close and (link.target, link.source, link.label) in done):
+            continue
+        done.add((link.source, link.target, link.label))
+        half = np.array([formula_width(link.label, _LABEL) / 2 + 2, 0.58 * _LABEL])
+        spots = routing.along(curve, steps)
+        loops = link.source == link.target
+        out = spots[0] - curve[[0, -1]].mean(axis=0) if loops else (curve[-1] - curve[0])[::-1] * [-1, 1]
+        out = out / np.linalg.norm(out)
+        out *= np.abs(out) @ (half + 1)
+        spots = spots[:1] + out if loops else np.vstack([spots, spots + out, spots - out] if close else [spots])
+        overlap = np.maximum(radii + 6 + half - np.abs(spots[:, None] - centres), 0).prod(axis=2).sum(axis=1)
+        others = np.delete(lines, index, axis=0).reshape(-1, 2)
+        others = others[(np.abs(others - spots[0]) < np.ptp(spots, axis=0) + half).all(axis=1)]
+        crossed = (np.abs(spots[:, None] - others) < half + 4).all(axis=2).sum(axis=1)
+        spot = spots[(overlap + 4 * crossed + np.arange(len(spots))).argmin()]
+        centres, radii = np.vstack([centres, spot]), np.vstack([radii, half - 5])
+        items = [shapes.superellipse(spot, half, 4, styles.PAPER), formula(link.label, spot, _LABEL, link.style.colour)]
+        marks.append(Mark("label", items, as_text(link.label)))
     return marks
 
 
@@ -165,7 +172,11 @@ def equation(terms: Sequence[Term], centre: np.ndarray, widest: float = 760.0) -
 def legend(diagrams: Sequence[Diagram], width: float) -> list[Mark]:
     """One entry for each style in use, in rows no wider than the picture."""
     used: dict[str, NodeStyle | LinkStyle] = {node.style.meaning: node.style for d in diagrams for node in d.nodes}
-    used |= {link.style.meaning: link.style for d in diagrams for link in d.links}
+    colours = defaultdict(set)
+    links = [link for diagram in diagrams for link in diagram.links]
+    for link in sorted(links, key=lambda link: (link.style.dash, link.style.end)):
+        used[link.style.meaning] = link.style
+        colours[link.style.meaning].add(link.style.colour)
     marks, x, y = [], 0.0, 0.0
     for meaning, style in used.items():
         if not meaning:
@@ -177,7 +188,8 @@ def legend(diagrams: Sequence[Diagram], width: float) -> list[Mark]:
         if isinstance(style, NodeStyle):
             items = [_outline(style, np.array([x + 8, y]), np.full(2, 7.5))]
         else:
-            items = _stroke(style, np.linspace([x, y], [x + sample, y], 4))
+            style = style._replace(colour=styles.INK) if len(colours[meaning]) > 1 else style
+            items = _stroke(style._replace(width=min(style.width, 2)), np.linspace([x, y], [x + sample, y], 4))
         marks.append(Mark("legend", [*items, text(meaning, np.array([x + sample + 6, y]), _NOTE, left=True)]))
         x += length + 18
     return marks

@@ -11,7 +11,7 @@ from typing import Any
 import msgpass as mp
 from msgpass.errors import unknown_name
 from viz import styles
-from viz.anatomy import Anatomy, level_title
+from viz.anatomy import Anatomy, level_title, part_of
 from viz.diagram import Diagram, Link, Node
 from viz.notation import Notation
 
@@ -31,7 +31,7 @@ class Subject(Anatomy):
         for name in self.units:
             for end in (i for i, letter in enumerate(name) if letter == "." and i):
                 self._parts[name[:end]].append(name)
-        chosen = set(self.units) if select is None else {n for one in _several(select) for n in self._members(one)}
+        chosen = set(self.units) if select is None else {n for one in several(select) for n in self.members(one)}
         self.shown = {name: unit for name, unit in self.units.items() if name in chosen}
         if not self.shown:
             raise mp.InputError("select is empty. Give level numbers, names of parts or names of units.")
@@ -39,10 +39,10 @@ class Subject(Anatomy):
             fold = sorted(set(self.levels.values()))
         elif fold == "parts":
             fold = [part for part in self._parts if "." not in part]
-        folded = [] if fold is None or fold is False else _several(fold)
-        self.folds = {name: self._title(one) for one in folded for name in self._members(one)}
+        folded = [] if fold is None or fold is False else several(fold)
+        self.folds = {name: self._title(one) for one in folded for name in self.members(one)}
 
-    def _members(self, one: Any) -> list[str]:
+    def members(self, one: Any) -> list[str]:
         if isinstance(one, Integral):
             if members := [name for name, level in self.levels.items() if level == one]:
                 return members
@@ -67,6 +67,11 @@ class Subject(Anatomy):
         node = Node(name, style, self.notation.symbol(name), name, self.columns[name], units=(name,), band=band)
         return node._replace(**changes)
 
+    def in_order(self) -> list[str]:
+        """The units shown, from the world inward, with an error of motion between the states that it joins."""
+        moved = {factor.child for factor in self.factors.values() if factor.temporal}
+        return sorted(self.shown, key=lambda n: (self.columns[n], part_of(n), n not in moved, n not in self.factors))
+
     def shown_edges(self) -> Iterator[tuple[int, mp.Edge]]:
         return ((i, e) for i, e in enumerate(self.edges) if e.source in self.shown and e.target in self.shown)
 
@@ -76,6 +81,8 @@ class Subject(Anatomy):
         for node in diagram.nodes:
             groups[self.folds.get(node.units[0], node.key) if node.units else node.key].append(node)
         keys = {node.key: key for key, members in groups.items() for node in members}
+        if not keys:
+            raise mp.InputError("This view has nothing to show of the units selected.")
         nodes = [members[0] if members[0].key == key else _folded(key, members) for key, members in groups.items()]
         links: dict[Any, list[Link]] = defaultdict(list)
         for index, link in enumerate(diagram.links):
@@ -99,7 +106,7 @@ def refuse_large(nodes: int, links: int = 0) -> None:
         )
 
 
-def _several(given: Any) -> list[Any]:
+def several(given: Any) -> list[Any]:
     return list(given) if isinstance(given, Iterable) and not isinstance(given, str) else [given]
 
 

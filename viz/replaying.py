@@ -1,0 +1,182 @@
+"""The replay page: one HTML file that shows every message of a run. It holds values, and computes no inference."""
+
+from __future__ import annotations
+
+import html
+import json
+import os
+from collections.abc import Sequence
+from importlib import resources
+from pathlib import Path
+from string import Template
+from typing import Any
+
+import numpy as np
+
+import msgpass as mp
+from msgpass.errors import unknown_name
+from viz.drawing import VIEWS
+from viz.equations import equation
+from viz.notation import as_text, printable
+from viz.picture import Picture, checked_path, write
+from viz.recording import Run, Table
+from viz.render import shapes, svg
+from viz.views.subject import Subject
+
+MOST_BYTES = 20_000_000
+_BYTES_PER_NUMBER = 4 * 4 / 3  # in base 64
+_TRIAL = 32  # samples after which the size of the page is foreseen
+_VIEWS = ("circuit", "laminar")
+# The field that is a unit's history, and others that its panel shows.
+_HISTORIES, _FIELDS = ("mean", "error", "prediction"), ("mean", "error", "weighted_error", "prediction")
+
+
+class Replay:
+    """The page. It displays itself in a notebook."""
+
+    def __init__(self, page: str) -> None:
+        self.html = page
+
+    def save(self, path: str | os.PathLike[str]) -> Path:
+        return write(checked_path(path, (".html", ".htm")), self.html.encode())
+
+    def _repr_html_(self) -> str:
+        frame = 'title="Replay" sandbox="allow-scripts" style="width:100%;height:820px;border:0"'
+        return f'<iframe {frame} srcdoc="{html.escape(self.html)}"></iframe>'
+
+    def __repr__(self) -> str:
+        return f"<Replay page of {len(self.html.encode()) / 1e6:.2f} MB>"
+
+
+def replay(
+    circuit: mp.Circuit,
+    data: Any,
+    path: str | os.PathLike[str] | None = None,
+    dt: float | None = None,
+    *,
+    times: Any = None,
+    rule: mp.Rule | None = None,
+    seed: int | None = None,
+    samples: slice = slice(None),
+    select: Any = None,
+    fold: Any = None,
+    view: str = "circuit",
+    title: str = "Message passing",
+) -> Replay:
+    """Step a scheduler through the data, and write its messages to `path` as a page that works offline.
+
+    `data`, `dt`, `times` and `rule` are as in `mp.run`. For `mp.couple(circuit, world)`, `data` may be the number of
+    samples, and `seed` fixes the world's noise. The page holds the `samples` of a slice, and the units and edges left
+    by `select` and `fold`, which are as in `draw`; the whole circuit runs from the first sample all the same.
+    """
+    if path is not None:
+        checked_path(path, (".html", ".htm"))
+    if view not in _VIEWS:
+        raise unknown_name("view for a replay named", view, _VIEWS)
+    subject = Subject(circuit, select, fold)
+    diagram = subject.finished(VIEWS[view](subject))  # type: ignore[arg-type]
+    diagram.gaps = (diagram.gaps[0] + 24, diagram.gaps[1] + 12)  # room for values
+    run = Run(circuit, data, dt, times, rule, seed)
+    kept = range(len(run))[samples] if isinstance(samples, slice) else range(0)
+    if not kept or kept.step < 0:
+        raise mp.InputError(
+            f"samples must be a slice that holds some of the {len(run)} samples, such as slice(0, 500)."
+        )
+    links = {edge: index for index, link in enumerate(diagram.links) for edge in link.edges}
+    table = Table()
+    messages = _messages(run, kept, links, table)
+    names = [node.key for node in diagram.nodes if node.key in subject.units]
+    trace, rows = run.trace(names), np.array(kept)
+    formulas: dict[str, int] = {}
+    units = {name: _unit(subject, name, trace, rows, table, formulas) for name in names}
+    energy = table.add(trace.free_energy[rows])
+    _refuse_large(len(table) * len(kept) * _BYTES_PER_NUMBER, len(kept))
+    numbers, width = table.encoded()
+    content = {
+        "first": kept.start,
+        "stride": kept.step,
+        "times": [float(f"{time:.12g}") for time in trace.times[rows]],
+        "width": width,
+        "messages": messages,
+        "nodes": [units.get(n.key, {"name": printable(n.caption), "kind": "folded"}) for n in diagram.nodes],
+        "formulas": [_formula(tex) for tex in formulas],
+        "energy": energy,
+    }
+    files = resources.files("viz") / "page"
+    page = Template((files / "replay.html").read_text("utf-8")).substitute(
+        title=html.escape(printable(title)),
+        method=html.escape(trace.method),
+        style=(files / "replay.css").read_text("utf-8"),
+        script=(files / "replay.js").read_text("utf-8"),
+        diagram=Picture([[diagram]]).svg(),
+        content=json.dumps(content, separators=(",", ":")).replace("<", "\\u003c"),
+        numbers=numbers,
+    )
+    _refuse_large(len(page.encode()), len(kept))
+    result = Replay(page)
+    if path is not None:
+        result.save(path)
+    return result
+
+
+def _refuse_large(size: float, samples: int, share: float = 0.9) -> None:
+    """`share` is the least part of the whole page that `size` may be, so that the slice advised does fit."""
+    if size > MOST_BYTES:
+        fitting = int(share * samples * MOST_BYTES / size)
+        fewer = f"Keep fewer samples, with samples=slice(0, {fitting}), or" if fitting else "Keep"
+        raise mp.InputError(
+            f"The page would take {size / 1e6:.1f} MB or more, past the limit of {MOST_BYTES / 1e6:.0f} MB. {fewer} "
+            "fewer units, with select=[...] or fold=[...] of level numbers, parts or units."
+        )
+
+
+def _messages(run: Run, kept: range, links: dict[int, int], table: Table) -> list[dict[str, Any]]:
+    """What the page knows of each message of a sample: its ends, its link in the diagram, and its values."""
+    rows: list[np.ndarray] = []
+    for everything in run.messages(kept):
+        sent = [message for message in everything if message.edge in links]
+        if not sent:
+            raise mp.InputError("No message passes between the units shown. Select more of them, or fold fewer.")
+        rows.append(np.concatenate([message.value for message in sent], axis=None))
+        if len(rows) == _TRIAL:
+            (trial := Table()).add(np.array(rows))
+            _refuse_large(len(trial) * len(kept) * _BYTES_PER_NUMBER, len(kept), share=0.35)
+    series = np.split(np.array(rows, float), np.cumsum([message.value.size for message in sent])[:-1], axis=1)
+    return [
+        {
+            "source": printable(message.source),
+            "target": printable(message.target),
+            "sign": message.sign,
+            "pass": message.pass_name,
+            "edge": message.edge,
+            "link": links[message.edge],
+            "value": table.add(values.reshape(len(rows), *message.value.shape)),
+        }
+        for message, values in zip(sent, series)
+    ]
+
+
+def _unit(
+    subject: Subject, name: str, trace: mp.Trace, rows: np.ndarray, table: Table, formulas: dict[str, int]
+) -> dict[str, Any]:
+    unit, known = subject.units[name], trace.fields(name)
+    history = next((field for field in _HISTORIES if field in known), known[0] if known else None)
+    shown = [field for field in known if field == history or (field in _FIELDS and unit.role != "source")]
+    labels: Sequence[Any] = unit.labels or ()
+    return {
+        "name": printable(name),
+        "kind": printable(unit.kind),
+        "labels": [printable(label) for label in labels],
+        "history": history,
+        "fields": {field: table.add(trace.get(name, field)[rows]) for field in shown},
+        "terms": [
+            {"formula": formulas.setdefault(term.tex, len(formulas)), "edge": term.edge, "colour": term.colour}
+            for term in equation(subject, name)
+        ],
+    }
+
+
+def _formula(tex: str) -> str:
+    size = np.array([shapes.formula_width(tex, 19) + 5, 34])
+    mark = shapes.Mark("typeset", [shapes.formula(tex, size / 2, 19, "currentColor")], as_text(tex))
+    return svg.to_svg([mark], size)
