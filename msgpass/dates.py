@@ -59,3 +59,19 @@ def count(stamps: pd.Index) -> tuple[np.ndarray, str]:
     usual = np.median(np.diff(elapsed / pd.Timedelta(seconds=1)))
     unit = next((unit for unit, seconds in _SECONDS.items() if usual >= _JITTER * seconds), "second")
     return np.asarray(elapsed / pd.Timedelta(seconds=_SECONDS[unit])), unit
+
+
+def following(stamps: pd.Index, more: int) -> pd.Index:
+    """The next stamps, at the median interval in their own unit."""
+    import pandas as pd
+
+    if isinstance(stamps, pd.PeriodIndex):
+        return pd.PeriodIndex([stamps[-1] + k * int(np.median(np.diff(stamps.asi8))) for k in range(1, more + 1)])
+    times, unit = count(stamps)
+    step = float(np.median(np.diff(times)))
+    if isinstance(stamps, pd.DatetimeIndex) and unit in ("year", "month", "day") and step.is_integer():
+        later = pd.DatetimeIndex(
+            [stamps[-1] + pd.DateOffset(**{f"{unit}s": k * int(step)}) for k in range(1, more + 1)]
+        )
+        return later + pd.offsets.MonthEnd(0) if unit != "day" and stamps.is_month_end.all() else later
+    return stamps[-1] + pd.to_timedelta(np.arange(1, more + 1) * (stamps[1:] - stamps[:-1]).median().value)

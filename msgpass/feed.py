@@ -38,10 +38,13 @@ class Inlet:
     def encode(self, value: Any, sample: int) -> tuple[Row, bool]:
         kind = type(value)
         if self._keeps_numbers:
-            if kind is np.ndarray and value.ndim == 1:
-                value, kind = value.tolist(), list
-            numbers = value if kind is list or kind is tuple else (value,)
-            if len(numbers) == self._width and _NUMBERS.issuperset(map(type, numbers)) and math.isfinite(sum(numbers)):
+            if kind is np.ndarray:
+                numbers = value.tolist() if value.ndim == 1 and value.dtype.kind in "fi" else ()
+            elif kind is list or kind is tuple:
+                numbers = value if _NUMBERS.issuperset(map(type, value)) else ()
+            else:
+                numbers = (value,) if kind in _NUMBERS else ()
+            if len(numbers) == self._width and math.isfinite(sum(numbers)):
                 return numbers, False  # type: ignore[return-value]
         elif kind in _LABELS:
             if (kind, value) not in self._labels:
@@ -84,7 +87,8 @@ class Feed:
     def __init__(self, takers: Mapping[str, Unit], dt: float | None, times: Any, lookahead: int, seed: Any) -> None:
         self.takers, self.lookahead = takers, lookahead
         self._clock = Clock(dt, None) if times is None else Clock(None, Clock(dt, times).times)
-        self.dt, self.times, self.dt_is_stated = self._clock.dt, self._clock.times, dt is not None
+        self.dt, self.times = self._clock.dt, self._clock.times
+        self.stated_dt = self.dt if dt is not None and times is None else None
         self.time_column = sum(unit.width for unit in takers.values())
         self.seed: Any = np.random.SeedSequence().entropy if seed is None else checks.whole(seed, "seed", least=0)
         self._inlets = {name: Inlet(name, unit) for name, unit in takers.items()}
@@ -122,7 +126,11 @@ class Feed:
                 numbers, gaps = (self._draws[name].row(count), False) if name in self._draws else inlet.blank
             row += numbers
             regular = regular and not gaps
-        time, interval = self._when(time)
+        if time is None and self.times is None:
+            on_grid = not count or self.last_time == (count - 1) * self.dt  # multiplying avoids piling up rounding
+            time, interval = count * self.dt if on_grid else self.last_time + self.dt, self.dt
+        else:
+            time, interval = self._when(time)
         row += (time, interval, regular and interval == self.dt, count)
         return row
 
@@ -137,16 +145,13 @@ class Feed:
             if stamp is not None or count >= len(clock.times):
                 raise InputError(f"This scheduler was given {len(clock.times)} times, and takes one sample at each.")
             return clock.times.item(count), self.dt if clock.intervals is None else clock.intervals.item(count)
-        if stamp is None:
-            on_grid = not count or self.last_time == (count - 1) * self.dt  # multiplying avoids piling up rounding
-            return count * self.dt if on_grid else self.last_time + self.dt, self.dt
         time = float(stamp) if type(stamp) in _NUMBERS and math.isfinite(stamp) else _checked_time(stamp)
         if not count:
             return time, self.dt
         interval = time - self.last_time
         if interval <= 0:
             raise out_of_order(count, time, self.last_time)
-        if count == 1 and not self.dt_is_stated and not 1 / _UNSTATED_DT < interval < _UNSTATED_DT:
+        if count == 1 and self.stated_dt is None and not 1 / _UNSTATED_DT < interval < _UNSTATED_DT:
             raise InputError(
                 f"The time stamps are {interval:g} apart, but dt was left at 1, and the default smoothness and gains "
                 f"follow dt. Give the usual interval: mp.Scheduler(circuit, dt={interval:.3g})."

@@ -86,6 +86,22 @@ def clock_of(index: pd.Index, dt: float | None) -> Clock:
     return clock
 
 
+def require_one_unit(records: Sequence[Any], times: Sequence[Any] | None) -> None:
+    """Records whose dates would be counted in different units cannot share a model's rates."""
+    units: dict[str, int] = {}
+    for number, record in enumerate(records):
+        parts = record.values() if isinstance(record, Mapping) else [record]
+        given = times[number] if times and times[number] is not None else None
+        for clock in [part.index for part in parts if is_pandas(part)][:1] if given is None else [given]:
+            if (stamps := dates.as_stamps(clock)) is not None and len(stamps) > 1 and not stamps.hasnans:
+                units.setdefault(dates.count(stamps)[1], number)
+    if len(units) > 1:
+        raise InputError(
+            f"The dates count {' and '.join(f'{unit}s in record {number}' for unit, number in units.items())}. Give "
+            "every record's times as numbers in the model's unit, such as (dates - dates[0]) / pd.Timedelta('1min')."
+        )
+
+
 def _tells_time(index: pd.Index) -> bool:
     """Rows that are merely numbered from 0, or named, do not."""
     if index.dtype.kind in "iu":

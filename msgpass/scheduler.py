@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import warnings
 from collections import deque
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
@@ -14,7 +15,7 @@ from msgpass.circuit import Circuit
 from msgpass.engine.blueprint import Blueprint
 from msgpass.engine.network import RunState
 from msgpass.engine.program import CLOCK, launch
-from msgpass.errors import DivergenceError, InputError, OrderError
+from msgpass.errors import DivergenceError, InputError, OrderError, SlowResponseWarning
 from msgpass.feed import Feed, Row
 from msgpass.message import Belief, Message, Messages
 from msgpass.moment import Moment, Reader
@@ -238,6 +239,19 @@ class Scheduler:
         self.feed.waiting.extend(position.waiting)
         if position.unsent:
             self._unshown.extend(self._sent(0, self._cursor)[-position.unsent :])
+
+    def copy(self) -> Scheduler:
+        """An independent scheduler at the same position, to try another future from here."""
+        feed = self.feed
+        with warnings.catch_warnings(action="ignore", category=SlowResponseWarning):  # this one has given it
+            twin = Scheduler(self.circuit, feed.stated_dt, times=feed.times, rule=self._rule, seed=feed.seed)
+        twin.position = self.position
+        return twin
+
+    __copy__ = copy
+
+    def __deepcopy__(self, memo: Any) -> Scheduler:
+        return self.copy()
 
     # The work. A call that fails leaves the scheduler as it was.
 

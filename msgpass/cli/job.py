@@ -35,23 +35,43 @@ class Job:
         encoding: str | None = None,
         rule: str | None = None,
         gain: float | None = None,
+        fit: Path | None = None,
     ) -> None:
-        self.inputs = (model, data)
+        self.inputs = [model, data, *([fit] if fit else [])]
         self.circuit, own_rule = load_model(model)
-        self.rule = _chosen_rule(own_rule, rule, gain)
+        if fit is not None:
+            self.circuit = _fitted(self.circuit, fit)
+        self.rule, self.dt = _chosen_rule(own_rule, rule, gain), dt
+        self._columns, self._time, self._layout = columns, time, (encoding, empty_rows)
+        self._decimal, self._date_format = decimal, date_format
+        self.data, self.times = self.read(data)
+
+    def read(self, path: Path) -> tuple[dict[str, Any], Any]:
+        """The records and the times in one table."""
         takers = {name: unit for name, unit in self.circuit.units.items() if unit.width}
-        sources = _sources(takers, columns)
-        wanted = [name for names in sources.values() for name in names]
+        sources = _sources(takers, self._columns)
         try:
-            table = read_columns(data, wanted, time, encoding, empty_rows)
+            table = read_columns(
+                path, [name for names in sources.values() for name in names], self._time, *self._layout
+            )
         except UnknownNameError as error:
-            raise _with_advice(error, takers, columns) from None
-        self.data = {
-            unit: _record(unit, takers[unit], [table[name] for name in names], decimal)
+            raise _with_advice(error, takers, self._columns) from None
+        data = {
+            unit: _record(unit, takers[unit], [table[name] for name in names], self._decimal)
             for unit, names in sources.items()
         }
-        self.dt = dt
-        self.times = None if time is None else cells.times(table[time], decimal, date_format)
+        return data, None if self._time is None else cells.times(table[self._time], self._decimal, self._date_format)
+
+
+def is_categorical(unit: mp.Unit) -> bool:
+    return any(port.family == "categorical" for port in unit.outputs.values())
+
+
+def _fitted(circuit: mp.Circuit, path: Path) -> mp.Circuit:
+    fit = mp.load(path, circuit)
+    if not isinstance(fit, mp.Fit):
+        raise InputError(f"{path} holds a {type(fit).__name__}, not a fit. Write one with: msgpass fit --save")
+    return fit.circuit
 
 
 def _chosen_rule(own: mp.Rule | None, name: str | None, gain: float | None) -> mp.Rule:
@@ -69,7 +89,7 @@ def _sources(takers: Mapping[str, mp.Unit], columns: Sequence[str]) -> dict[str,
     """The names of the columns that feed each unit."""
     if not columns:
         return {
-            name: [str(label) for label in unit.labels] if isinstance(unit, mp.Observation) and unit.labels else [name]
+            name: list(map(str, unit.labels or ())) if len(unit.labels or ()) == unit.width else [name]
             for name, unit in takers.items()
             if unit.required
         }
@@ -98,11 +118,11 @@ def _with_advice(error: UnknownNameError, takers: Mapping[str, mp.Unit], columns
 
 
 def _record(name: str, unit: mp.Unit, columns: Sequence[Column], decimal: str | None) -> Any:
-    if isinstance(unit, mp.Outcome) and len(columns) == 1:
-        return cells.labels(columns[0], unit.labels or range(unit.size))
-    if len(columns) != unit.width or isinstance(unit, mp.Outcome):
+    if len(columns) != unit.width:
         raise InputError(
-            f"Unit {name!r} has {1 if isinstance(unit, mp.Outcome) else unit.width} channel(s), but is given the "
-            f"column(s) {listing(column.name for column in columns)}. Give one --column for each channel, in order."
+            f"Unit {name!r} has {unit.width} channel(s), but is given the column(s) "
+            f"{listing(column.name for column in columns)}. Give one --column for each channel, in order."
         )
+    if is_categorical(unit) and unit.width == 1:
+        return cells.labels(columns[0], unit.labels or range(next(iter(unit.outputs.values())).shape[-1]))
     return np.column_stack([cells.numbers(column, decimal) for column in columns])

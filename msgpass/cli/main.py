@@ -60,6 +60,7 @@ def _line(message: object) -> str:
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 120},
     epilog=examples(
         "msgpass run model.py nile.csv --column volume --time year --out beliefs.csv --plot beliefs.png",
+        "msgpass fit model.py nile.csv --column volume --time year",
         "msgpass draw model.py --out circuit.svg",
         "msgpass run --help",
     ),

@@ -66,6 +66,8 @@ rule = _together(
     click.option("--gain", type=float, help="The rate at which flow and euler descend the free energy."),
 )
 
+fitted = click.option("--fit", type=INPUT, help="Use the values that 'msgpass fit --save' found for this model.")
+
 table = click.option(
     "--out",
     type=OUTPUT,

@@ -47,7 +47,10 @@ def write_beliefs(trace: Trace, out: Path | None, plot: Path | None) -> None:
         import viz
 
         viz.plot_trace(trace, plot)
-    write_table(trace.to_pandas(), out)
+    table = trace.to_pandas()
+    if not trace.dates and (trace.times % 1 == 0).all() and (abs(trace.times) < 2**53).all():
+        table.index = table.index.astype("int64")  # the year 1871, not 1871.0
+    write_table(table, out)
     click.echo(trace.summary(), err=True)
 
 

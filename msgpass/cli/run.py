@@ -22,6 +22,7 @@ from msgpass.cli.job import Job
 @options.model
 @options.data
 @options.rule
+@options.fitted
 @options.beliefs
 def command(out: Path | None, plot: Path | None, **given: Any) -> None:
     """Filter a record: beliefs from the samples so far.

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import array
 import contextlib
 import csv
 import io
@@ -32,7 +33,7 @@ class Column:
     path: Path
     name: str
     cells: list[str]  # without the spaces around them
-    lines: list[int]
+    lines: Sequence[int]
     separator: str  # empty in a table of one column
 
     def fault(self, row: int, reason: str) -> InputError:
@@ -58,7 +59,7 @@ def read_columns(
         if empty_rows is None and (time is not None or len(set(places)) < width):
             empty_rows = "skip"
         cells: list[list[str]] = [[] for _ in wanted]
-        lines: list[int] = []
+        lines = array.array("q")
         unnumbered = {}  # by row, the first cell if it holds no digit
         for line, row in _samples(path, _rows(text, separator or "\t", start), width, empty_rows):
             if 0 not in places and not _DIGIT.search(row[0]):

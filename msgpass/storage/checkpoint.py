@@ -25,7 +25,7 @@ def describe(scheduler: Scheduler) -> dict[str, Any]:
     return {
         "circuit": identity.describe(scheduler.circuit),
         "rule": rules.describe(scheduler.rule),
-        "dt": feed.dt if feed.dt_is_stated and feed.times is None else None,
+        "dt": feed.stated_dt,
         "times": feed.times,
         "seed": feed.seed,
         **{name: getattr(position, name) for name in _PLAIN},

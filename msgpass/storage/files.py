@@ -8,14 +8,15 @@ from typing import Any
 from msgpass.batch import Traces
 from msgpass.circuit import Circuit
 from msgpass.errors import InputError, about
+from msgpass.results import Fit
 from msgpass.rules.base import Rule
 from msgpass.scheduler import Scheduler
-from msgpass.storage import archive, checkpoint, traces
+from msgpass.storage import archive, checkpoint, fits, traces
 from msgpass.storage.archive import StorageError
 from msgpass.trace import Trace
 
 
-def save(thing: Trace | Traces | Scheduler, path: str | os.PathLike[str]) -> None:
+def save(thing: Trace | Traces | Fit | Scheduler, path: str | os.PathLike[str]) -> None:
     """Write a trace, a fit, or a scheduler at any point of a pass. The file is replaced whole or not at all."""
     if not isinstance(path, str | os.PathLike):
         raise InputError(f"mp.save takes the thing and then the path, but the path is a {type(path).__name__}.")
@@ -23,6 +24,8 @@ def save(thing: Trace | Traces | Scheduler, path: str | os.PathLike[str]) -> Non
         archive.write(path, "trace", traces.describe(thing))
     elif isinstance(thing, Traces):
         archive.write(path, "traces", [traces.describe(trace) for trace in thing])
+    elif isinstance(thing, Fit):
+        archive.write(path, "fit", fits.describe(thing))
     elif isinstance(thing, Scheduler):
         archive.write(path, "scheduler", checkpoint.describe(thing))
     else:
@@ -45,6 +48,8 @@ def load(path: str | os.PathLike[str], circuit: Circuit | None = None, *, rule: 
             return traces.rebuild(saved)
         if kind == "traces":
             return Traces(map(traces.rebuild, saved))
+        if kind == "fit":
+            return fits.rebuild(saved, circuit)
         if kind != "scheduler":
             raise StorageError(f"It holds a {kind}, which this msgpass cannot read. Upgrade msgpass.")
         if circuit is None:

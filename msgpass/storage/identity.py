@@ -23,6 +23,8 @@ from msgpass.unit import Unit
 
 EdgeKey = tuple[str, str, str, str, int]
 
+# Attributes that follow from the others, perhaps differently under another version.
+_DERIVED = {"_sealed", "inputs", "outputs", "linear", "affine", "moving", "slow", "labels"}
 _ROUNDING = 1e-11  # exp, log and sums differ in their last digits between machines
 
 
@@ -48,16 +50,27 @@ def plain_labels(labels: Sequence[Any] | None) -> tuple[Any, ...] | None:
 
 
 def values_of(part: Any, path: str = "") -> Iterator[tuple[str, Any]]:
-    """The numbers, words and functions in a unit or a rule, by path. Flags are derived from those, so are left out."""
-    if isinstance(part, Structured | dict):
-        for name, value in (vars(part) if isinstance(part, Structured) else part).items():
-            yield from values_of(value, f"{path}.{name}" if path else str(name))
-    elif isinstance(part, list | tuple) and not all(isinstance(item, str) for item in part):
-        yield from values_of(dict(enumerate(part)), path)
+    """The numbers, words and functions in a unit or a rule, by path."""
+    if isinstance(part, dict):
+        yield path, listing(sorted(map(str, part)), len(part))
+    if (children := _children(part, path)) is not None:
+        for _, inner, child in children:
+            yield from values_of(child, inner)
     elif isinstance(part, np.ndarray):
         yield path, part if part.dtype.kind in "biuf" else repr(part.tolist())
-    elif isinstance(part, TracedFunction | str | int | float | None) and not isinstance(part, bool):
+    elif isinstance(part, TracedFunction | str | int | float | None):
         yield path, part
+
+
+def _children(part: Any, path: str) -> list[tuple[Any, str, Any]] | None:
+    """The key, path and value of each thing inside a container."""
+    if isinstance(part, Structured):
+        items: Any = [(name, value) for name, value in vars(part).items() if name not in _DERIVED]
+    elif isinstance(part, dict | list | tuple):
+        items = list(part.items() if isinstance(part, dict) else enumerate(part))
+    else:
+        return None
+    return [(key, f"{path}.{key}" if path else str(key), value) for key, value in items]
 
 
 def describe(circuit: Circuit) -> dict[str, Any]:
@@ -78,10 +91,30 @@ def describe(circuit: Circuit) -> dict[str, Any]:
     }
 
 
-def require_same(saved: Mapping[str, Any], circuit: Circuit, *, numbers: bool = True) -> None:
-    """Without `numbers`, only the units, edges and functions must agree."""
-    if difference := next(_differences(saved, circuit, numbers), None):
+def require_same(saved: Mapping[str, Any], circuit: Circuit) -> None:
+    if difference := next(_differences(saved, circuit), None):
         raise StorageError(f"It was saved for a different circuit: {difference}. Build the circuit as it was then.")
+
+
+def with_saved_numbers(saved: Mapping[str, Any], circuit: Circuit) -> Circuit:
+    """The saved circuit, from one with the same units, edges and functions."""
+
+    def refilled(part: Any, path: str, values: Mapping[str, Any]) -> Any:
+        if isinstance(part, Structured | dict):
+            for key, inner, child in _children(part, path) or ():
+                (vars(part) if isinstance(part, Structured) else part)[key] = refilled(child, inner, values)
+            return part
+        then = values.get(path, part)
+        if not (isinstance(part, np.ndarray | None) and isinstance(then, np.ndarray | None)):
+            return part
+        return then if part is None or then is None or part.shape == then.shape else part
+
+    units = {name: refilled(unit.copy(), "", saved["units"].get(name, {})) for name, unit in circuit.units.items()}
+    edges = circuit.edges()
+    weights = [saved["edges"].get(key, (0, edge.weight))[1] for key, edge in zip(edge_keys(edges), edges)]
+    circuit = circuit.with_parts(units, weights)
+    require_same(saved, circuit)
+    return circuit
 
 
 def is_same(saved: Any, value: Any) -> bool:
@@ -102,15 +135,16 @@ def _units(circuit: Circuit) -> dict[str, dict[str, Any]]:
 
 
 def _unit(unit: Unit) -> dict[str, Any]:
-    flags = {name: value for name, value in unit.settings().items() if isinstance(value, bool)}
-    return {"kind": unit.kind} | dict(values_of(unit)) | flags | {"labels": plain_labels(unit.labels)}
+    return {"kind": unit.kind, "class": type(unit).__name__, "labels": plain_labels(unit.labels)} | dict(
+        values_of(unit)
+    )
 
 
 def _own_schedule(circuit: Circuit) -> list[Any] | None:
     return plain_steps(circuit.schedule) if circuit.has_own_schedule else None
 
 
-def _differences(saved: Mapping[str, Any], circuit: Circuit, numbers: bool) -> Iterator[str]:
+def _differences(saved: Mapping[str, Any], circuit: Circuit) -> Iterator[str]:
     units, edges = _units(circuit), circuit.edges()
     if lost := [name for name in saved["units"] if name not in units]:
         yield f"this one has no unit {listing(lost, 5)}"
@@ -132,19 +166,15 @@ def _differences(saved: Mapping[str, Any], circuit: Circuit, numbers: bool) -> I
                 if (then["function"], now) not in agreed and not _answers_as(saved["functions"][then["function"]], now):
                     yield f"in unit {name!r}, the function {now.title} gives other answers"
                 agreed.add((then["function"], now))
-            elif (numbers or not _are_numbers(then, now)) and not is_same(then, now):
+            elif not is_same(then, now):
                 was = "a function" if isinstance(then, dict) else brief(then)
                 yield f"in unit {name!r}, {path} was {was} and is now {brief(now)}"
     for key, edge in by_key.items():
         sign, weight = saved["edges"][key]
-        if sign != edge.sign or (numbers and not is_same(weight, edge.weight)):
+        if sign != edge.sign or not is_same(weight, edge.weight):
             yield f"the edge from {edge.source!r} to {edge.target!r} had sign {sign:+d} and weight {brief(weight)}"
     if saved["schedule"] != _own_schedule(circuit):
         yield "the schedule was another"
-
-
-def _are_numbers(*values: Any) -> bool:
-    return all(isinstance(value, np.ndarray | None) for value in values)
 
 
 def _answers_as(saved: Sequence[Any], function: TracedFunction) -> bool:

@@ -7,6 +7,7 @@ import pytest
 
 import graphs
 import msgpass as mp
+from msgpass.clock import Clock
 from tests.support.resumable import leak, weather
 
 Y = [0.5, np.nan, 1.25, -2.0]
@@ -130,3 +131,18 @@ def test_to_xarray_has_labels_orders_and_dates():
     trace = mp.run(leak(), {"y": Y})
     np.testing.assert_array_equal(trace.to_xarray()["x0_std"].sel(x0_order=1), trace.std("x0", order=1))
     assert trace.to_xarray("e_y", ["error", "accuracy"])["e_y_accuracy"].dims == ("time",)
+
+
+@pytest.mark.parametrize(
+    "index",
+    [
+        pd.date_range("2024-03-27", periods=6, tz="Europe/Oslo"),
+        pd.date_range("2023-12", periods=6, freq="ME"),
+        pd.date_range("2020", periods=6, freq="YS"),
+        pd.date_range("2024", periods=6, freq="10ms"),
+        pd.period_range("2024", periods=6, freq="Q"),
+        pd.timedelta_range(0, periods=6, freq="5min"),
+    ],
+)
+def test_dates_go_on_past_the_record(index):
+    assert list(Clock(None, index[:3]).dates_after(3).stamps) == list(index[3:])

@@ -1,10 +1,9 @@
 """The scheduler inside someone else's loop."""
 
+import copy
 import gc
-import logging
 import tracemalloc
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 import pandas as pd
@@ -116,19 +115,28 @@ def test_readings_keep_their_moment_and_schedulers_share_nothing():
     np.testing.assert_allclose([belief.std for belief in beliefs], trace.std("x0"), 1e-10)
 
 
-def test_after_warming_up_nothing_compiles_and_nothing_has_advanced(caplog):
+def test_a_copy_goes_its_own_way():
+    scheduler = mp.Scheduler(weather())
+    scheduler.step(o=0)
+    twin = copy.deepcopy(scheduler)
+    scheduler.step(o=1)
+    twin.step(o=None)
+    assert [each.belief("s").mean[0] for each in (scheduler, twin)] == pytest.approx([0.410526, 0.709091], abs=1e-6)
+
+
+def test_after_warming_up_nothing_compiles_and_nothing_has_advanced(compilations):
     scheduler = mp.Scheduler(agent(), dt=0.1)
     scheduler.warm_up()
+    compiled = compilations()
     assert scheduler.sample == -1
-    with jax.log_compiles(), caplog.at_level(logging.WARNING):
-        scheduler.step(y=1.0, time=0.0)
-        scheduler.observe(y=1.5, time=0.1)
-        assert scheduler.forward() + scheduler.backward()
-        seen = scheduler.action(), scheduler.belief("x0").std, scheduler.error("e_y")
-        scheduler.reset()
-        for y in (1.0, 1.5):
-            scheduler.step(y=y)
-    assert not caplog.records
+    scheduler.step(y=1.0, time=0.0)
+    scheduler.observe(y=1.5, time=0.1)
+    assert scheduler.forward() + scheduler.backward()
+    seen = scheduler.action(), scheduler.belief("x0").std, scheduler.error("e_y")
+    scheduler.reset()
+    for y in (1.0, 1.5):
+        scheduler.step(y=y)
+    assert compilations() == compiled
     np.testing.assert_allclose((scheduler.action(), scheduler.belief("x0").std, scheduler.error("e_y")), seen, 1e-10)
 
 

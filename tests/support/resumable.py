@@ -15,6 +15,12 @@ def leak(f=lambda x, v: v - np.tanh(x), **changes):
     return graphs.hierarchy([level], orders=2)
 
 
+def offset():
+    """y = k + unit noise, with k ~ N(0, 4)."""
+    level = graphs.Level(g=lambda k: k, params={"k": mp.Normal([0.0], std=2.0)})
+    return graphs.hierarchy([level], orders=1, smoothness=0)
+
+
 def agent_in_world():
     """Learning, attention, action and noise, all at once."""
     level = graphs.Level(

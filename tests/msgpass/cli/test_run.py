@@ -61,6 +61,24 @@ def test_labels_and_dates(tmp_path):
     np.testing.assert_allclose(table["s[dry]"], [0.727273, 0.709091, 0.395866], atol=1e-6)
 
 
+def test_controls_are_labels_and_soft_evidence_is_numbers(tmp_path):
+    source = """\
+import numpy as np, msgpass as mp
+circuit = mp.Circuit()
+circuit.add("o", mp.SoftOutcome(["near", "far"]))
+circuit.add("u", mp.Control(["stay", "swap"]))
+circuit.add("s", mp.Categorical(2))
+circuit.add("e_o", mp.Likelihood("o", "s", np.eye(2)))
+circuit.add("e_s", mp.Transition("s", np.dstack([np.eye(2), 1 - np.eye(2)]), given="u"))
+"""
+    data = write(tmp_path, "data.csv", "Far;U;Near\n0,1;Stay;0,3\n;swap;\n;swap;\n")
+    model = write(tmp_path, "model.py", source)
+    record = {"o": [[0.3, 0.1], None, None], "u": ["stay", "swap", "swap"]}
+    expected = mp.run(load_model(model).circuit, record).mean("s")[:, 0]
+    np.testing.assert_allclose(table_of(msgpass("run", model, data))["s[0]"], expected)
+    assert sorted(set(expected.round(9))) == [0.25, 0.75]
+
+
 def test_gain_keeps_the_rest_of_the_model_files_rule(files, tmp_path):
     model = write(tmp_path, "ruled.py", WALK + "import msgpass as mp\nrule = mp.Euler(gain=0.2)\n")
     assert "Euler(gain=0.2)" in msgpass("run", model, files[1], "--column", "level").stderr

@@ -139,6 +139,23 @@ def test_a_different_pace_table_or_rule_is_refused(path):
         mp.load(path, weather(stay=0.9001))
 
 
+def test_counts_that_were_learned_come_back_and_a_fixed_table_is_another_circuit(path):
+    def chain(counts=mp.Dirichlet):
+        return graphs.hmm([[0.8, 0.3], [0.2, 0.7]], counts([[0.75, 0.5], [0.25, 0.5]]))
+
+    scheduler = mp.Scheduler(chain())
+    for outcome in (0, 1, 1):
+        scheduler.step(o=outcome)
+    mp.save(scheduler, path)
+    resumed = mp.load(path, chain())
+    for each in (scheduler, resumed):
+        each.step(o=0)
+    np.testing.assert_array_equal(resumed.get("e_s", "B_counts"), scheduler.get("e_s", "B_counts"))
+    assert resumed.get("e_s", "B_counts").sum() == pytest.approx(2 + 3)
+    with pytest.raises(mp.StorageError, match="different circuit.*counts"):
+        mp.load(path, chain(np.array))
+
+
 def test_a_function_spelled_another_way_is_the_same(path):
     mp.save(stepped(leak(), Y), path)
     assert mp.load(path, leak(lambda v, x: np.tanh(-x) + v)).sample == len(Y) - 1

@@ -13,8 +13,8 @@ def round_trip(thing, folder):
     return mp.load(folder / "trace.msgpass")
 
 
-@pytest.mark.parametrize("y", [[0.3, None, 0.5], []])
-def test_fields_that_were_never_read_come_back_too(tmp_path, y):
+def test_fields_that_were_never_read_come_back_too(tmp_path):
+    y = [0.3, None, 0.5]
     loaded, trace = round_trip(mp.run(leak(), {"y": y}, dt=0.5), tmp_path), mp.run(leak(), {"y": y}, dt=0.5)
     np.testing.assert_equal(loaded.all_fields(), trace.all_fields())
     np.testing.assert_array_equal(loaded.std("x0", order=1), trace.std("x0", order=1))
@@ -22,8 +22,8 @@ def test_fields_that_were_never_read_come_back_too(tmp_path, y):
 
 
 def test_a_batch_comes_back(tmp_path):
-    traces = round_trip(mp.run(weather(), mp.Batch([{"o": [0]}, {"o": [1, 1]}])), tmp_path)
-    assert [len(trace) for trace in traces] == [1, 2]
+    traces = round_trip(mp.run(weather(), mp.Batch([{"o": [0]}, {"o": [1, 1]}, {"o": []}])), tmp_path)
+    assert [len(trace) for trace in traces] == [1, 2, 0]
     assert traces.log_evidence == pytest.approx(-2.046007, abs=1e-6)
 
 
