@@ -6,6 +6,7 @@ to spoil a derivative at zero, and no LAPACK call to keep a loop from becoming o
 
 from __future__ import annotations
 
+import functools
 from typing import Any, NamedTuple
 
 import jax
@@ -13,6 +14,7 @@ import jax.numpy as jnp
 import numpy as np
 
 _NOTHING = 1e-140  # a variance whose square still is a float
+_MOST_UNROLLED = 3
 _JITTER = 1e-14  # keeps the pivots of a nearly singular covariance above its rounding errors
 
 
@@ -66,8 +68,16 @@ def factorise(covariance: Any) -> tuple[Any, Any]:
     return coefficients.T + np.eye(size), jnp.maximum(pivots, 0.0)
 
 
+def invert(loadings: Any) -> Any:
+    """Of a lower triangle with 1 on its diagonal."""
+    below = (loadings - np.eye(len(loadings))).T
+    return _repeat(len(below), lambda i, rest: rest - _at(below, i)[:, None] * _at(rest, i), jnp.eye(len(below)))
+
+
 def _repeat(count: int, step: Any, start: Any) -> Any:
-    return start if count == 0 else step(0, start) if count == 1 else jax.lax.fori_loop(0, count, step, start)
+    if count > _MOST_UNROLLED:
+        return jax.lax.fori_loop(0, count, step, start)
+    return functools.reduce(lambda carried, i: step(i, carried), range(count), start)
 
 
 def _at(array: Any, index: Any) -> Any:

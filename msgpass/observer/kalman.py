@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any, NamedTuple
+from typing import Any
 
 import jax.numpy as jnp
 
@@ -10,15 +10,11 @@ from msgpass.engine.network import Network, RunState, Wiring
 from msgpass.generalized import with_orders
 from msgpass.observer.filtering import Observer, Usual
 from msgpass.observer.layout import require_representable
-from msgpass.observer.mixture import Mixture, Summary, summarise
+from msgpass.observer.mixture import Mixture
 from msgpass.observer.model import Model
 from msgpass.rules.base import Rule
 from msgpass.rules.coordinates import Coordinates
-
-
-class _Carried(NamedTuple):
-    mixture: Mixture
-    summary: Summary
+from msgpass.units.parameter import Parameter
 
 
 class Kalman(Rule):
@@ -32,28 +28,34 @@ class Kalman(Rule):
 
     def __init__(self) -> None:
         self.usual: Usual | None = None
+        self.values_stay = False  # nothing is learned, so a transition can be stored
 
     def check(self, wiring: Wiring) -> None:
         require_representable(wiring, "Kalman")
 
-    def start(self, network: Network, state: RunState) -> _Carried:
+    def suited_to(self, wiring: Wiring) -> Rule:
+        suited: Any = super().suited_to(wiring).copy()
+        suited.values_stay = all(unit.frozen for unit in wiring.units if isinstance(unit, Parameter))
+        return suited
+
+    def start(self, network: Network, state: RunState) -> Mixture:
         observer = Observer(network, state)
-        mixture = Mixture.first(observer)
-        if not observer.model.has_parameters:
+        mixture = Mixture.first(observer, state)
+        if self.values_stay:
             self.usual = observer.usual_transition(mixture.member(0).vague)
-        return _Carried(mixture, summarise(observer, mixture.member(0), state, jnp.zeros(())))
+        return mixture
 
     def move(self, network: Network, state: RunState) -> RunState:
         if network.mode.settling:  # one pass has already reached the posterior
             return state
         observer = Observer(network, state, self.usual)
-        mixture, summary = state.memory.mixture.advance(observer, state)
-        means = observer.model.by_state(jnp.stack([summary.means, summary.rates]))
+        mixture = state.memory.advance(observer, state)
+        means = observer.model.by_state(jnp.stack([mixture.summary.means, mixture.summary.rates]))
         units = {
             name: state.units[name] | {"mean": with_orders(mean, len(state.units[name]["mean"]))}
             for name, mean in means.items()
         }
-        return _move_the_rest(network, state._replace(units=state.units | units, memory=_Carried(mixture, summary)))
+        return _move_the_rest(network, state._replace(units=state.units | units, memory=mixture))
 
     def spread(self, network: Network, state: RunState) -> dict[str, Any]:
         """It keeps no account of the uncertainty of derivatives."""

@@ -115,8 +115,9 @@ def pure_log_evidence(offline: Offline, records: Records, first: Mixture) -> Cal
 
         def step(index: Any, loop: tuple[Any, Mixture, Any]) -> tuple[Any, Mixture, Any]:
             observer, state = at(loop[0], index)
-            mixture, summary = loop[1].advance(observer, state)
-            return machine.signals(state), mixture, loop[2] - summary.free_energy
+            # The covariance may settle before its derivative does, so no step is skipped.
+            mixture = loop[1].advance_all(observer, state)
+            return machine.signals(state), mixture, loop[2] - mixture.summary.free_energy
 
         total = jax.lax.fori_loop(0, records.count, step, (signals, mixture, 0.0))[-1] if records.count else 0.0
         return jnp.where(jnp.isnan(total), -jnp.inf, total)

@@ -9,8 +9,10 @@ import jax.numpy as jnp
 import numpy as np
 
 from msgpass.engine.network import RunState
+from msgpass.observer.factors import Gaussian
 from msgpass.observer.filtering import Memory, Observer
 from msgpass.observer.start import hypotheses
+from msgpass.observer.steady import Steady, can_settle, is_regular, unless
 
 _REFUTED, NEGLIGIBLE = 1e-20, 1e-15  # weights below which a filter is dropped, and has no say in the moments
 _ALIKE = 0.01  # in standard deviations: a filter this close to the leader joins it
@@ -29,40 +31,64 @@ class Summary(NamedTuple):
 class Mixture(NamedTuple):
     members: Memory  # stacked
     weights: Any
+    steady: Steady  # of the one member that is left
+    summary: Summary
 
     @classmethod
-    def first(cls, observer: Observer) -> Mixture:
-        weights = jnp.array([hypothesis.weight for hypothesis in hypotheses(observer.model)])
-        return cls(jax.tree.map(lambda *leaves: jnp.stack(leaves), *observer.starts()), weights)
+    def first(cls, observer: Observer, state: RunState) -> Mixture:
+        model, starts = observer.model, observer.starts()
+        weights = jnp.array([hypothesis.weight for hypothesis in hypotheses(model)])
+        steady = jax.tree.map(jnp.asarray, Steady.blank(model, model.size))
+        summary = summarise(observer, starts[0], state, jnp.zeros(()))
+        return cls(jax.tree.map(lambda *leaves: jnp.stack(leaves), *starts), weights, steady, summary)
 
     def member(self, index: Any) -> Memory:
         return jax.tree.map(lambda leaf: leaf[index], self.members)
 
-    def advance(self, observer: Observer, state: RunState) -> tuple[Mixture, Summary]:
-        def step(index: Any) -> tuple[Memory, Summary]:
-            memory, surprise = observer.advance(self.member(index), state)
-            return memory, summarise(observer, memory, state, surprise.free_energy())
+    def advance(self, observer: Observer, state: RunState) -> Mixture:
+        if not can_settle(observer):
+            return self.advance_all(observer, state)._replace(steady=self.steady._replace(settled=jnp.array(False)))
+        memory, skip = self.member(self.weights.argmax()), self.steady.settled & is_regular(state)
+        mean, surprise = self.steady.step(observer, memory.belief.mean, observer.model.given(state, memory.vague))
+        summary = summarise(
+            observer, memory._replace(belief=memory.belief._replace(mean=mean)), state, surprise.free_energy()
+        )
+        beliefs = self.members.belief._replace(mean=jnp.where(skip, mean, self.members.belief.mean))
+        quick = self._replace(
+            members=self.members._replace(belief=beliefs), summary=summary._replace(variances=self.summary.variances)
+        )
+        return unless(skip, lambda mixture: mixture.advance_all(observer, state), quick)
+
+    def advance_all(self, observer: Observer, state: RunState) -> Mixture:
+        def step(memory: Memory) -> tuple[Gaussian, Summary, Steady]:
+            after, surprise = observer.advance(memory, state)
+            steady = self.steady
+            if can_settle(observer):
+                steady = Steady.after(observer.model, state, memory.belief, after.belief, surprise)
+            return after.belief, summarise(observer, after, state, surprise.free_energy()), steady
 
         if len(self.weights) == 1:
-            memory, summary = step(0)
-            return self._replace(members=jax.tree.map(lambda leaf: leaf[None], memory)), summary
+            belief, summary, steady = step(self.member(0))
+            beliefs = jax.tree.map(lambda leaf: leaf[None], belief)
+            return Mixture(self.members._replace(belief=beliefs), self.weights, steady, summary)
         alive, order = self.weights > 0, np.arange(len(self.weights))
 
         def next_alive(first: Any) -> Any:
             return jnp.where(alive & (order >= first), order, len(order)).min()
 
-        def step_next(loop: tuple[Any, Any]) -> tuple[Any, Any]:
-            index, stacks = loop
-            memory, summary = step(index)
+        def step_next(loop: tuple[Any, Any, Steady]) -> tuple[Any, Any, Steady]:
+            index, stacks, _ = loop
+            belief, summary, steady = step(self.member(index))
             put = jax.lax.dynamic_update_index_in_dim
-            return next_alive(index + 1), jax.tree.map(
-                lambda all, one: put(all, one, index, 0), stacks, (memory.belief, summary)
+            return (
+                next_alive(index + 1),
+                jax.tree.map(lambda all, one: put(all, one, index, 0), stacks, (belief, summary)),
+                steady,
             )
 
-        zeros = jnp.zeros((len(order), observer.model.state_size))
-        blank = Summary(zeros, zeros, zeros, jnp.zeros(len(order)))
-        _, (beliefs, each) = jax.lax.while_loop(
-            lambda loop: loop[0] < len(order), step_next, (next_alive(0), (self.members.belief, blank))
+        blank = jax.tree.map(lambda leaf: jnp.zeros((len(order), *leaf.shape)), self.summary)
+        _, (beliefs, each), steady = jax.lax.while_loop(
+            lambda loop: loop[0] < len(order), step_next, (next_alive(0), (self.members.belief, blank), self.steady)
         )
         weights, summary = _weigh(self.weights, each)
         leader = weights.argmax()
@@ -70,7 +96,8 @@ class Mixture(NamedTuple):
         alike = (distance <= _ALIKE**2 * each.variances[leader]).all(axis=1) & (weights > 0)
         alike &= (self.members.slack == self.members.slack[leader]) | (state.tick.sample >= _SLACK_SHOWS)
         weights = jnp.where(order == leader, jnp.maximum(weights @ alike, weights), jnp.where(alike, 0.0, weights))
-        return Mixture(self.members._replace(belief=beliefs), weights), summary
+        steady = steady._replace(settled=steady.settled & (alive.sum() == 1))
+        return Mixture(self.members._replace(belief=beliefs), weights, steady, summary)
 
 
 def summarise(observer: Observer, memory: Memory, state: RunState, free_energy: Any) -> Summary:

@@ -86,7 +86,6 @@ class Model:
             for name, units in compared.items()
             if len(units) == 1 and network.units[min(units)].sensory and self.compared_weight(name).ndim == 0
         }
-        self.has_parameters = any(layout.sources(name) & layout.parameters.keys() for name in self.errors)
 
     def given(self, state: RunState, vague: Values) -> Given:
         """The sample in the observation and input units, and the parameters on their edges."""

@@ -92,7 +92,7 @@ class Machine:
         def prepare(packed: list[Any]) -> tuple[list[Any], list[Any]]:
             constants = self.constants.unpack(packed)
             observer, state = self.open(constants)
-            mixture = Mixture.first(observer)
+            mixture = Mixture.first(observer, state)
             prepared = Prepared(constants, observer.usual_transition(mixture.member(0).vague))
             first = (self.signals(state), mixture)
             self.prepared, self.mixed = Skeleton(prepared), Skeleton(first)
@@ -179,7 +179,8 @@ def _filter(machine: Machine, steady: bool) -> Loop:
         stop = rows.pop("/stop")[0, 0] > 0
         observer, state = machine.open(*prepared, steady)
         state = machine.observe(observer, state, carry[0], index, rows)
-        mixture, summary = carry[1].advance(observer, state)
+        mixture = carry[1].advance(observer, state)
+        summary = mixture.summary
         sound = jnp.isfinite(summary.free_energy + sum(leaf.sum() for leaf in summary[:2]))
         code = jnp.where(sound, jnp.where(stop & ((mixture.weights > 0).sum() == 1), _DECIDED, 0), _DIVERGED)
         return (machine.signals(state), mixture), summary.free_energy, [code]

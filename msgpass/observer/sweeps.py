@@ -12,8 +12,9 @@ import numpy as np
 from msgpass.engine.loop import Loop
 from msgpass.observer.factors import Gaussian, orthogonalise
 from msgpass.observer.filtering import Memory
-from msgpass.observer.model import joined, value_and_slopes
+from msgpass.observer.model import Model, joined
 from msgpass.observer.offline import KEPT, Machine, Prepared, diverged, finished, on_host
+from msgpass.observer.steady import Steady, can_settle, is_regular, tolerance, unless
 from msgpass.observer.update import update
 from msgpass.records import Records
 from msgpass.structure import Skeleton
@@ -33,13 +34,27 @@ class Link(NamedTuple):
     offset: Any
     gain: Any
     rest: Any
+    repeats: Any  # 1 if its matrices are those of the sample before
     known: Any
     slope: Any
     seen: Any
 
 
+class _Onward(NamedTuple):
+    signals: Any
+    memory: Memory
+    steady: Steady
+    back: tuple[Any, Any, Any]  # the link's offset, gain and rest
+
+
+class _Returning(NamedTuple):
+    sources: Any  # their mean, given the whole record
+    spread: tuple[Any, Any, Any]  # their covariance, the variances of the state units, and whether both have settled
+    vague: Any
+
+
 class Smoothed(NamedTuple):
-    path: np.ndarray  # z at each sample
+    path: np.ndarray  # z at each sample, if the model is not linear
     means: np.ndarray  # of all state units, end to end
     variances: np.ndarray
     errors: dict[str, dict[str, np.ndarray]]
@@ -49,8 +64,9 @@ class Smoothed(NamedTuple):
 
 def sweep(machine: Machine, prepared: Any, first: tuple[Any, Memory], records: Records, path: Any = None) -> Smoothed:
     size, count = machine.model.size, records.count
-    skeleton = Skeleton(first)
-    forward, (backward, sources) = _forward(machine, skeleton, records.steady), _backward(machine)
+    onward = _Onward(first[0], first[1], Steady.blank(machine.model, 2 * size), _blank_link(machine.model)[2:5])
+    skeleton = Skeleton(onward)
+    forward = _forward(machine, skeleton, records.steady)
     extra = np.zeros((count, 2 + (0 if machine.model.is_linear else 2 * size)))
     extra[:, 0] = np.arange(count)
     if path is not None:
@@ -66,13 +82,15 @@ def sweep(machine: Machine, prepared: Any, first: tuple[Any, Memory], records: R
             raise diverged(begin + outcome.done, records)
         return outcome
 
-    carries, scores = [skeleton.pack(first, np)], []
+    carries, scores = [skeleton.pack(onward, np)], []
     for begin in begins:
         outcome = filter_block(begin, carries[-1])
         carries.append(outcome.carry)
         scores.append(np.array(outcome.record[1]))
-    last = on_host(skeleton, carries.pop())[1]
-    carry, blocks = sources.pack((np.zeros(size), np.diag(last.belief.variances), last.vague), np), []
+    last = on_host(skeleton, carries.pop()).memory
+    spread = (np.diag(last.belief.variances), np.zeros(machine.model.state_size), np.array(False))
+    returning = _Returning(np.zeros(size), spread, last.vague)
+    backward, carry, blocks = _backward(machine, Skeleton(returning)), Skeleton(returning).pack(returning, np), []
     for begin, begun in zip(reversed(begins), reversed(carries)):
         links = (outcome if begin == begins[-1] else filter_block(begin, begun)).record[0][::-1]
         returned = finished(backward.run(prepared, carry, {"link": links}, len(links)))
@@ -83,61 +101,82 @@ def sweep(machine: Machine, prepared: Any, first: tuple[Any, Memory], records: R
     return Smoothed(path, means, variances, errors, energy, squares.sum() / max(counted.sum(), 1))
 
 
-def _link_skeleton(machine: Machine) -> Skeleton:
-    size, known = machine.model.size, machine.model.known_size
-    vector, matrix, signal = np.zeros(size), np.zeros((size, size)), np.zeros(known)
-    return Skeleton(Link(vector, matrix, vector, matrix, matrix, signal, signal, signal))
+def _blank_link(model: Model) -> Link:
+    vector, matrix, signal = np.zeros(model.size), np.zeros((model.size, model.size)), np.zeros(model.known_size)
+    return Link(vector, matrix, vector, matrix, matrix, np.zeros(()), signal, signal, signal)
 
 
 @functools.lru_cache(KEPT)
 def _forward(machine: Machine, carried: Skeleton, steady: bool) -> Loop:
     size, linear = machine.model.size, machine.model.is_linear
 
-    def body(prepared: Prepared, carry: tuple[Any, Memory], _: Any, rows: dict[str, Any]) -> tuple[Any, Any, Any]:
-        extra, memory = rows.pop(_EXTRA)[0], carry[1]
+    def body(prepared: Prepared, carry: _Onward, _: Any, rows: dict[str, Any]) -> tuple[Any, Any, Any]:
+        extra = rows.pop(_EXTRA)[0]
         observer, state = machine.open(*prepared, steady)
-        model, state = observer.model, machine.observe(observer, state, carry[0], extra[0].astype(int), rows)
-        given, own = model.given(state, memory.vague), linear or extra[1] == 0
-        point = model.carried_over(memory.belief.mean)
-        if not linear:
-            before, now = jnp.split(extra[2:], 2)
-            point = jnp.where(own, point, model.carried_over(before, now))
-        prior = observer.predict(memory, point, given, state, curved=own)
-        point = prior.mean if linear else jnp.where(own, prior.mean, now)
-        # The last sample's sources ride along as further rows, and so are regressed on the data and then on z.
-        loadings = jnp.concatenate([prior.loadings, jnp.eye(size, len(prior.variances))])
-        both, surprise = update(
-            model, Gaussian(jnp.pad(prior.mean, (0, size)), loadings, prior.variances), given, point, own
-        )
-        coefficients, variances, rest = orthogonalise(both.loadings, both.variances, size)
-        belief, rest = Gaussian(both.mean[:size], coefficients[:size], variances), rest[size:]
-        link = Link(*belief[:2], both.mean[size:], coefficients[size:], rest * both.variances @ rest.T, *given[:3])
+        model, state = observer.model, machine.observe(observer, state, carry.signals, extra[0].astype(int), rows)
+        given, own = model.given(state, carry.memory.vague), linear or extra[1] == 0
+
+        def full_step(carry: _Onward) -> _Onward:
+            memory, (before, now) = carry.memory, jnp.split(extra[2:], 2)
+            point = model.carried_over(memory.belief.mean)
+            point = point if linear else jnp.where(own, point, model.carried_over(before, now))
+            prior = observer.predict(memory, point, given, state, curved=own)
+            point = prior.mean if linear else jnp.where(own, prior.mean, now)
+            # The last sample's sources ride along as further rows, and so are regressed on the data and then on z.
+            loadings = jnp.concatenate([prior.loadings, jnp.eye(size, len(prior.variances))])
+            prior = Gaussian(jnp.pad(prior.mean, (0, size)), loadings, prior.variances)
+            both, surprise = update(model, prior, given, point, own)
+            coefficients, variances, rest = orthogonalise(both.loadings, both.variances, size)
+            belief, rest = Gaussian(both.mean[:size], coefficients[:size], variances), rest[size:]
+            return carry._replace(
+                memory=memory._replace(belief=belief),
+                steady=Steady.after(model, state, memory.belief, belief, surprise),
+                back=(both.mean[size:], coefficients[size:], rest * both.variances @ rest.T),
+            )
+
+        skip = carry.steady.settled & is_regular(state) if can_settle(observer) else jnp.array(False)
+        if can_settle(observer):
+            means, surprise = carry.steady.step(observer, carry.memory.belief.mean, given)
+            belief = carry.memory.belief._replace(mean=jnp.where(skip, means[:size], carry.memory.belief.mean))
+            carry = carry._replace(memory=carry.memory._replace(belief=belief), back=(means[size:], *carry.back[1:]))
+            carry = unless(skip, full_step, carry._replace(steady=carry.steady._replace(surprise=surprise)))
+        else:
+            carry = full_step(carry)
+        belief, surprise = carry.memory.belief, carry.steady.surprise
+        link = joined([belief.mean, belief.loadings, *carry.back, skip, given.known, given.slope, given.seen])
         score = jnp.stack([surprise.free_energy(), (surprise.whitened()[0] ** 2).sum(), surprise.counted.sum()])
-        sound = jnp.isfinite(score[0] + belief.mean.sum() + variances.sum())
-        return (machine.signals(state), memory._replace(belief=belief)), (joined(link), score), [jnp.where(sound, 0, 1)]
+        sound = jnp.isfinite(score[0] + belief.mean.sum() + belief.variances.sum())
+        return carry._replace(signals=machine.signals(state)), (link, score), [jnp.where(sound, 0, 1)]
 
     return Loop(body, machine.prepared, carried, machine.widths(steady) | {_EXTRA: 2 + (0 if linear else 2 * size)})
 
 
 @functools.lru_cache(KEPT)
-def _backward(machine: Machine) -> tuple[Loop, Skeleton]:
-    size, links = machine.model.size, _link_skeleton(machine)
+def _backward(machine: Machine, carried: Skeleton) -> Loop:
+    links = Skeleton(_blank_link(machine.model))
     ends = np.cumsum([slot.size for slot in links.slots])
 
-    def body(prepared: Prepared, carry: tuple[Any, Any, Any], _: Any, rows: dict[str, Any]) -> tuple[Any, Any, Any]:
+    def body(prepared: Prepared, carry: _Returning, _: Any, rows: dict[str, Any]) -> tuple[Any, Any, Any]:
         parts = jnp.split(rows["link"][0], ends[:-1])
-        link, (sources, covariance, vague) = links.fill([p.reshape(s.shape) for p, s in zip(parts, links.slots)]), carry
+        link = links.fill([part.reshape(slot.shape) for part, slot in zip(parts, links.slots)])
         observer, state = machine.open(*prepared)
-        model, z = observer.model, link.mean + link.loadings @ sources
-        given = model.given(state, vague)._replace(known=link.known, slope=link.slope, seen=link.seen)
+        model, z = observer.model, link.mean + link.loadings @ carry.sources
+        given = model.given(state, carry.vague)._replace(known=link.known, slope=link.slope, seen=link.seen)
         spreads = model.spreads_at(z, given)
-        means, slopes = value_and_slopes(lambda at: model.states_at(at, spreads, given), z)
-        slopes = slopes @ link.loadings
-        variances = jnp.maximum((slopes @ covariance * slopes).sum(axis=1), 0.0)
-        record = (z, means, variances, model.reports(model.by_state(means), given))
-        before = (link.offset + link.gain @ sources, link.gain @ covariance @ link.gain.T + link.rest, vague)
-        return before, record, []
 
-    vague = machine.model.by_state(np.zeros(machine.model.state_size))
-    sources = Skeleton((np.zeros(size), np.zeros((size, size)), vague))
-    return Loop(body, machine.prepared, sources, {"link": int(ends[-1])}), sources
+        def spread_back(kept: tuple[Any, Any, Any]) -> tuple[Any, Any, Any]:
+            slopes, covariance = jax.jacfwd(model.states_at)(z, spreads, given) @ link.loadings, kept[0]
+            before = link.gain @ covariance @ link.gain.T + link.rest
+            limit = tolerance(model) ** 2 * jnp.outer(jnp.diag(before), jnp.diag(before))
+            settled = (link.repeats > 0) & ((before - covariance) ** 2 <= limit).all()
+            return before, jnp.maximum((slopes @ covariance * slopes).sum(axis=1), 0.0), settled
+
+        if can_settle(observer):
+            spread = unless(carry.spread[2] & (link.repeats > 0), spread_back, carry.spread)
+        else:
+            spread = spread_back(carry.spread)
+        means = model.states_at(z, spreads, given)
+        record = (z[: 0 if model.is_linear else None], means, spread[1], model.reports(model.by_state(means), given))
+        return _Returning(link.offset + link.gain @ carry.sources, spread, carry.vague), record, []
+
+    return Loop(body, machine.prepared, carried, {"link": int(ends[-1])})

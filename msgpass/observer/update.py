@@ -22,6 +22,7 @@ class Surprise(NamedTuple):
     variances: Any
     loadings: Any  # from these errors to the plain ones
     counted: Any  # 1 for each that is data
+    gain: Any  # from these errors to the change of the mean
 
     def whitened(self) -> tuple[Any, Any]:
         """r and s, with ½ Σ (r² + s) as the free energy: the errors in standard deviations, and ln 2πσ²."""
@@ -51,7 +52,9 @@ def condition(model: Model, prior: Gaussian, given: Given, point: Any, spreads: 
     variances = jnp.concatenate([prior.variances, jnp.ones(count), jnp.zeros(1)])
     loadings, pivots, rest = orthogonalise(rows, variances, count)
     posterior = Gaussian(prior.mean - rest[count:, -1], rest[count:, :-1], variances[:-1])
-    return posterior, Surprise(rest[:count, -1], pivots, loadings[:count], (counted & model.is_data).astype(float))
+    return posterior, Surprise(
+        rest[:count, -1], pivots, loadings[:count], (counted & model.is_data).astype(float), loadings[count:]
+    )
 
 
 def update(model: Model, prior: Gaussian, given: Given, point: Any, search: Any = True) -> tuple[Gaussian, Surprise]:

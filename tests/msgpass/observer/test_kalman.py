@@ -62,3 +62,62 @@ def test_a_nonlinear_circuit_with_smooth_noise_is_calibrated():
     trace = mp.run(circuit, draw.data, 0.3, rule=mp.Kalman())
     for name in ("x0", "v0"):
         assert_allclose(((trace.mean(name) - draw.truth[name]) / trace.std(name)).std(axis=0), 1, atol=0.07)
+
+
+def test_a_settled_covariance_wakes_at_a_gap():
+    y = np.random.default_rng(2).normal(size=(400, 3))
+    y[150, 1], y[260:263] = np.nan, np.nan
+    expected = reference(y, 0.5).smooth()
+    assert_allclose(filtered(linear(), y, dt=0.5).std("x0"), stds(expected.filtered_state_cov), atol=1e-10)
+    assert_allclose(mp.smooth(linear(), {"y": y}, 0.5).std("x0"), stds(expected.smoothed_state_cov), atol=1e-10)
+
+
+def test_two_broad_states_under_one_sharp_sensor_keep_their_digits():
+    a, c = np.array([[0.0, 1.0], [0.0, 0.0]]), np.array([[1.0, 0.0], [0.0, 0.0], [0.0, 0.0]])
+    circuit = linear(a, c, 1e-30 * np.eye(2), 1e-6 * np.eye(3), mp.Normal([0.0, 0.0], variance=1e12))
+    trace = filtered(circuit, [[3.0, 0, 0], [5.0, 0, 0]])
+    assert_allclose(trace.mean("x0")[-1], [5, 2])
+    assert_allclose(trace.std("x0")[-1] ** 2, [1e-6, 2e-6], rtol=1e-8)
+
+
+@pytest.mark.parametrize("guess", [1e3, 1e12])
+def test_a_guess_may_be_very_far_off(guess):
+    y = np.random.default_rng(3).normal(size=(20, 3))
+    trace = filtered(linear(start=[0.0, 0.0]), y + guess * np.array([1.0, 0.0, 1.0]))
+    assert (np.abs(trace.mean("x0")[0] - [guess, 0]) < 4).all()
+
+
+def test_smooth_noise_is_close_to_the_exact_gaussian_process():
+    level = graphs.Level(g=lambda v: v, v=[0.0], precision_g=4.0)
+    circuit = graphs.hierarchy([level], smoothness=1.0).with_values("e_y", smoothness=0)
+    times = np.cumsum(np.random.default_rng(4).uniform(0.3, 1.5, 40))
+    y, prior = np.sin(times), np.exp(-((times - times[:, None]) ** 2) / 4)
+    gain = np.linalg.solve(prior + np.eye(40) / 4, prior).T
+    trace = mp.smooth(circuit, {"y": y}, times=times)
+    assert_allclose(trace.mean("v0")[:, 0], gain @ y, atol=0.02)
+    assert_allclose(trace.std("v0")[:, 0] ** 2, np.diag(prior - gain @ prior), atol=0.005)
+
+
+def test_a_nonlinear_answer_does_not_depend_on_units():
+    def answer(metre, second):
+        level = graphs.Level(
+            f=lambda x, m, s: np.array([x[1], -3 * m * np.sin(x[0] / m) / s**2]),
+            g=lambda x: x[:1],
+            x=[0.5 * metre, 0.0],
+            params={"m": metre, "s": second},
+            precision_f=np.array([100 * second, 10 * second**3]) / metre**2,
+            precision_g=30 / metre**2,
+        )
+        y = 1.5 * np.cos(np.arange(60) * 0.3)
+        trace = filtered(graphs.hierarchy([level], smoothness=0), y * metre, dt=0.2 * second)
+        return np.array([trace.mean("x0"), trace.std("x0")]) / [metre, metre / second]
+
+    assert_allclose(answer(1e-6, 1e5), answer(1.0, 1.0), rtol=1e-5, atol=1e-5)
+
+
+def test_an_agent_acts_on_what_the_ideal_observer_leaves_unexplained():
+    level = graphs.Level(f=lambda x: 3 - x, g=lambda x: x, x=[0.0], log_precision_f=4.0, log_precision_g=2.0)
+    agent = graphs.hierarchy([level], smoothness=0, action=mp.Action(1.0, gain=0.2))
+    world = mp.World(f=lambda x, a: a - x, g=lambda x: x, x=[0.0])
+    trace = mp.simulate(agent, world, 600, 0.1, rule=mp.Kalman())
+    assert_allclose([trace.mean("world")[-1], trace.mean("a")[-1]], 3, atol=0.01)
