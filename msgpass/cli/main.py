@@ -6,11 +6,14 @@ import importlib
 import pkgutil
 import re
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import click
 
 import msgpass.cli
+from msgpass.cli.model import located, model_file_behind
 from msgpass.cli.options import examples
 from msgpass.errors import MsgpassError
 
@@ -26,22 +29,33 @@ class Commands(click.Group):
             return None
         return getattr(importlib.import_module(f"msgpass.cli.{cmd_name}"), "command", None)
 
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        with _in_one_line(ctx):
+            return super().parse_args(ctx, args)
+
     def invoke(self, ctx: click.Context) -> Any:
-        with warnings.catch_warnings():
+        with _in_one_line(ctx), warnings.catch_warnings():
             warnings.showwarning = lambda message, *_, **__: click.echo(f"Warning: {_line(message)}", err=True)
-            try:
-                return super().invoke(ctx)
-            except click.UsageError as error:
-                path = (error.ctx or ctx).command_path
-                raise click.UsageError(f"{_line(error.format_message())} See '{path} --help'.") from None
-            except MsgpassError as error:
-                raise click.ClickException(_line(error)) from None
-            except BrokenPipeError:
-                raise  # click ends quietly, as `| head` expects
-            except OSError as error:
-                raise click.ClickException(_line(error)) from None
-            except MemoryError:
-                raise click.ClickException("Out of memory. Use a shorter record or a smaller circuit.") from None
+            return super().invoke(ctx)
+
+
+@contextmanager
+def _in_one_line(context: click.Context) -> Iterator[None]:
+    try:
+        yield
+    except (click.exceptions.NoArgsIsHelpError, BrokenPipeError):
+        raise  # click shows the help, or ends quietly as `| head` expects
+    except click.UsageError as error:
+        command = (error.ctx or context).command_path
+        raise click.UsageError(f"{_line(error.format_message())} See '{command} --help'.") from None
+    except (MsgpassError, OSError) as error:
+        raise click.ClickException(_line(error)) from None
+    except MemoryError:
+        raise click.ClickException("Out of memory. Use a shorter record or a smaller circuit.") from None
+    except Exception as error:
+        if path := model_file_behind(error):  # such as in a user's own kind of unit
+            raise click.ClickException(_line(located(error, path))) from None
+        raise
 
 
 def _modules() -> list[str]:

@@ -13,6 +13,8 @@ from msgpass.circuit import Circuit
 from msgpass.errors import InputError, MsgpassError
 from msgpass.rules.base import Rule
 
+_MODULE = "msgpass_model"
+
 
 class Model(NamedTuple):
     circuit: Circuit
@@ -23,14 +25,14 @@ def load_model(path: Path) -> Model:
     """Run a Python file that defines `circuit`, and optionally `rule`. Its `__main__` block is left out."""
     if path.suffix.lower() != ".py":
         raise InputError(f"{path} is not a .py file. The model, a Python file that defines `circuit`, comes first.")
-    module = sys.modules["msgpass_model"] = types.ModuleType("msgpass_model")
+    module = sys.modules[_MODULE] = types.ModuleType(_MODULE)
     module.__file__ = str(path)
     sys.path.insert(0, str(path.resolve().parent))  # as for a script, so that it can import its neighbours
     try:
         with contextlib.redirect_stdout(sys.stderr):  # standard output is for the table
             exec(compile(path.read_bytes(), path, "exec", dont_inherit=True), vars(module))
     except (Exception, SystemExit) as error:
-        raise InputError(_located(error, path)) from error
+        raise InputError(located(error, path)) from error
     circuit, rule = getattr(module, "circuit", None), getattr(module, "rule", None)
     if not isinstance(circuit, Circuit):
         found = "defines no `circuit`" if circuit is None else f"makes `circuit` a {type(circuit).__name__}"
@@ -40,7 +42,13 @@ def load_model(path: Path) -> Model:
     return Model(circuit, rule)
 
 
-def _located(error: BaseException, path: Path) -> str:
+def model_file_behind(error: BaseException) -> Path | None:
+    """The model file, if the error passed through its code."""
+    scopes = (frame.f_globals for frame, _ in traceback.walk_tb(error.__traceback__))
+    return next((Path(scope["__file__"]) for scope in scopes if scope.get("__name__") == _MODULE), None)
+
+
+def located(error: BaseException, path: Path) -> str:
     """The error, after the last line of the model file that led to it."""
     lines = [frame.lineno for frame in traceback.extract_tb(error.__traceback__) if frame.filename == str(path)]
     reason = str(error)

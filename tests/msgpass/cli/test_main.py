@@ -38,6 +38,10 @@ def test_every_command_is_listed_and_has_examples(name):
             "line 3 of model.py",
         ),
         ("import sys\nsys.exit(0)\n", "model.py, line 2: SystemExit"),
+        (
+            WALK + "import msgpass as mp\nclass Odd(mp.Euler):\n    def check(self, wiring): 1 / 0\nrule = Odd()\n",
+            "model.py, line 5: ZeroDivisionError",
+        ),
         ("model = 1\n", "defines no `circuit`"),
         ("circuit = 1\n", "makes `circuit` a"),
         (WALK + "rule = 'flow'\n", "makes `rule` 'flow'"),
@@ -78,6 +82,8 @@ def test_files_that_are_absent_or_swapped(tmp_path, data):
     model = write(tmp_path, "model.py", WALK)
     assert "does not exist" in refusal(msgpass("run", model, tmp_path / "absent.csv"))
     assert "comes first" in refusal(msgpass("run", data, model))
+    assert "No such option" in refusal(msgpass("--verbose"))
+    assert "Commands:" in msgpass().output
     assert "No such command" in refusal(msgpass("table"))
 
 
