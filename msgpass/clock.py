@@ -57,12 +57,6 @@ class Clock:
             raise InputError(f"There are {len(self.times)} times for {count} samples.")
         return self.times
 
-    def dates_after(self, count: int) -> dates.Dates | None:
-        """Those of `count` more samples, `dt` apart."""
-        if self.dates is None or len(self.dates.stamps) < 2:
-            return None
-        return self.dates._replace(stamps=dates.following(self.dates.stamps, count))
-
 
 def out_of_order(sample: int, time: Any, before: Any) -> InputError:
     now, then = (f"{stamp:.15g}" if isinstance(stamp, float) else stamp for stamp in (time, before))

@@ -61,7 +61,14 @@ def count(stamps: pd.Index) -> tuple[np.ndarray, str]:
     return np.asarray(elapsed / pd.Timedelta(seconds=_SECONDS[unit])), unit
 
 
-def following(stamps: pd.Index, more: int) -> pd.Index:
+def later_dates(dates: Dates | None, horizon: int) -> Dates | None:
+    """Those of a forecast."""
+    if dates is None or len(dates.stamps) < 2:
+        return None
+    return dates._replace(stamps=_following(dates.stamps, horizon))
+
+
+def _following(stamps: pd.Index, more: int) -> pd.Index:
     """The next stamps, at the median interval in their own unit."""
     import pandas as pd
 

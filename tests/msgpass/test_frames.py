@@ -8,6 +8,7 @@ import pytest
 import graphs
 import msgpass as mp
 from msgpass.clock import Clock
+from msgpass.dates import later_dates
 from tests.support.resumable import leak, weather
 
 Y = [0.5, np.nan, 1.25, -2.0]
@@ -145,4 +146,4 @@ def test_to_xarray_has_labels_orders_and_dates():
     ],
 )
 def test_dates_go_on_past_the_record(index):
-    assert list(Clock(None, index[:3]).dates_after(3).stamps) == list(index[3:])
+    assert list(later_dates(Clock(None, index[:3]).dates, 3).stamps) == list(index[3:])
