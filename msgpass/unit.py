@@ -59,7 +59,7 @@ class Context:
     dt: Any  # the usual interval between samples
     mode: Mode
     tick: Tick
-    covariance: Callable[[str], Any]  # the rule's, of a state unit's flattened mean, by the unit's name
+    posterior: Callable[[str], tuple[Any, Any]]  # `Rule.posterior`, by a state unit's name
 
 
 class Description(NamedTuple):

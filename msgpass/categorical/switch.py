@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from typing import TYPE_CHECKING, Any
 
 import jax
@@ -12,7 +13,7 @@ from msgpass.categorical.algebra import CategoricalPort
 from msgpass.categorical.state import Categorical
 from msgpass.errors import InputError, WiringError
 from msgpass.generalized import with_orders
-from msgpass.ports import Edge, Inbox
+from msgpass.ports import Inbox
 from msgpass.unit import Context, Fields
 from msgpass.units.error import Error
 
@@ -87,16 +88,14 @@ class Switch(Error):
         precision, error = self.precision(inbox, context), self.error(inbox, context)
         shifts = jax.vmap(lambda mean: with_orders(mean[None], self.orders))(self.means - self.average(inbox, context))
         pulls = jax.vmap(precision.weigh)(shifts)
-        # With δ = η_m - η, ln P(y | m) - ln P(y | η) = δᵀΠε - ½ δᵀ(Π - ΠΣΠ)δ, where Σ is the cause's covariance.
+        # With δ = η_m - η, ln P(y | m) - ln P(y | η) = δᵀΠε - ½ δᵀ(Π - ΠΣΠ)δ, for the cause's posterior ε and Σ.
         evidence = (pulls * (error - shifts / 2)).sum(axis=(1, 2))
         for edge in inbox.edges(self.compared_port):
-            evidence += self._absorbed(pulls, edge, context) / 2
+            # A belief that is still on its way would count its own lag as evidence, so ε is taken where it is heading.
+            step, covariance = context.posterior(edge.source)
+            onto = pulls @ edge.weight if edge.weight.ndim else pulls * edge.weight
+            flat = jax.vmap(functools.partial(with_orders, orders=len(step) // onto.shape[2]))(onto).reshape(
+                len(onto), -1
+            )
+            evidence += flat @ step + jnp.sum(flat @ covariance * flat, axis=1) / 2
         return evidence  # a circuit with a switch runs in logs
-
-    def _absorbed(self, pulls: Any, edge: Edge, context: Context) -> Any:
-        """δᵀΠΣΠδ: the part of each shift that the cause could follow at no cost in accuracy."""
-        covariance = context.covariance(edge.source)
-        pulls = pulls @ edge.weight if edge.weight.ndim else pulls * edge.weight
-        orders = len(covariance) // pulls.shape[2]
-        flat = jax.vmap(lambda pull: with_orders(pull, orders).ravel())(pulls)
-        return jnp.sum(flat @ covariance * flat, axis=1)

@@ -79,7 +79,7 @@ class Network:
         return twin
 
     def context(self, state: RunState) -> Context:
-        return Context(self.rule, self.dt, self.mode, state.tick, functools.partial(self.rule.covariance, self, state))
+        return Context(self.rule, self.dt, self.mode, state.tick, functools.partial(self.rule.posterior, self, state))
 
     def view(self, state: RunState, name: str) -> tuple[Fields, Inbox, Context]:
         """The arguments of a unit's run methods."""

@@ -56,9 +56,9 @@ class Rule(Structured):
         """Standard deviations by unit, shaped like the means."""
         return {}
 
-    def covariance(self, network: Network, state: RunState, name: str) -> Any:
-        """Of one state unit's flattened mean."""
-        raise InputError(f"A unit needs the covariance of {name!r}, which {self!r} does not give. Use Flow or Euler.")
+    def posterior(self, network: Network, state: RunState, name: str) -> tuple[Any, Any]:
+        """The step from one state unit's flattened mean to the minimum of this sample's F, and the covariance there."""
+        raise InputError(f"A unit needs the posterior of {name!r}, which {self!r} does not give. Use Flow or Euler.")
 
     def free_energy(self, state: RunState, summed: Any) -> Any:
         """This sample's free energy, given the sum of the units' terms."""

@@ -43,11 +43,13 @@ class Descent(Rule):
         std = _marginal_std(_slopes(network, state, beliefs))
         return {name: fields["mean"] for name, fields in beliefs.split(std).items()}
 
-    def covariance(self, network: Network, state: RunState, name: str) -> Any:
+    def posterior(self, network: Network, state: RunState, name: str) -> tuple[Any, Any]:
         beliefs = Coordinates.inferred(network, state)
-        root, lengths = _scaled_root(jax.lax.stop_gradient(_slopes(network, state, beliefs)))
-        rows = (root / lengths[:, None])[beliefs.split(np.arange(beliefs.size))[name]["mean"].ravel()]
-        return rows @ rows.T
+        slopes, errors = jax.lax.stop_gradient((_slopes(network, state, beliefs), whitened_errors(network, state)))
+        root, lengths = _scaled_root(slopes)
+        root /= lengths[:, None]
+        rows = root[beliefs.split(np.arange(beliefs.size))[name]["mean"].ravel()]
+        return -rows @ (errors @ (slopes @ root)), rows @ rows.T
 
     def response(self, network: Network, state: RunState) -> Any:
         """How fast beliefs relax along the direction in which a change of the data pushes them."""
