@@ -17,6 +17,7 @@ from msgpass.structure import Skeleton
 
 _CHUNK_VALUES = 2**16  # so that a chunk stays in the processor's cache
 _CHUNK_ROWS = (4, 16384)
+_NARROW = 5  # columns
 
 # (constants, carry, index, rows) -> (carry, record, fault codes)
 Body = Callable[[Any, Any, Any, dict[str, Any]], tuple[Any, Any, Sequence[Any]]]
@@ -96,7 +97,9 @@ class Loop:
                 while done < count and not faults.any():
                     rows = min(self._rows, count - done)
                     for name, columns in self._columns.items():
-                        data[: rows + self._margin, columns] = streams[name][done : done + rows + self._margin]
+                        copy_columns(
+                            data[: rows + self._margin, columns], streams[name][done : done + rows + self._margin]
+                        )
                     carry, block, status = self._chunk(constants, carry, data, np.array([done, rows]))
                     status = np.asarray(status)
                     faults = status[1:]
@@ -115,6 +118,15 @@ class Loop:
         return layout.unflatten(
             records[:, end - slot.size : end].reshape(len(records), *slot.shape) for slot, end in zip(slots, ends)
         )
+
+
+def copy_columns(target: np.ndarray, source: np.ndarray) -> None:
+    """NumPy starts a new inner loop for each row, which for a narrow block costs more than the copying."""
+    if target.shape[1] > _NARROW:
+        target[...] = source
+        return
+    for into, column in zip(target.T, source.T):
+        into[...] = column
 
 
 def _without_dead_carry(body: Any, constants: int, carried: int) -> tuple[Any, list[bool]]:

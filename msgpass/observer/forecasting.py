@@ -14,7 +14,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from msgpass.dates import Dates
+from msgpass.dates import later_dates
 from msgpass.engine.kernel import compile_function
 from msgpass.errors import DivergenceError, InputError, about, listing, unknown_name
 from msgpass.observer.factors import Gaussian
@@ -44,23 +44,8 @@ def future_records(offline: Offline, past: Records, horizon: int, inputs: Mappin
     with about("inputs"):
         future = Records(takers, senses | {name: np.asarray(record) for name, record in inputs.items()}, dt, None)
     future.times = future.times + (past.times[-1] + dt if past.count else 0.0)
-    dates = past.clock.dates
-    if dates and len(dates.stamps) > 2:
-        future.clock.dates = _later_dates(dates, horizon)
+    future.clock.dates = later_dates(past.clock.dates, horizon)
     return future
-
-
-def _later_dates(dates: Dates, horizon: int) -> Dates | None:
-    """The stamps go on at their own frequency, if they have one."""
-    import pandas as pd
-
-    stamps = dates.stamps
-    step = (
-        1
-        if isinstance(stamps, pd.PeriodIndex)
-        else pd.tseries.frequencies.to_offset(stamps.freq or pd.infer_freq(stamps))
-    )
-    return dates._replace(stamps=pd.Index([stamps[-1] + k * step for k in range(1, horizon + 1)])) if step else None
 
 
 def predict(offline: Offline, values: Mapping[str, Any], past: Records, future: Records, draws: int) -> Moments:
