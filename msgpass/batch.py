@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
+from msgpass import frames
 from msgpass.errors import InputError, about
 from msgpass.trace import Trace
 
@@ -17,11 +18,12 @@ class Batch:
 
     def __init__(self, records: Iterable[Mapping[str, Any]], times: Sequence[Any] | None = None) -> None:
         self.records = list(records)
-        if isinstance(records, Mapping) or not self.records:
+        if isinstance(records, Mapping) or frames.is_pandas(records) or not self.records:
             raise InputError("A Batch takes a list of one or more records, each a dict from unit name to data.")
         if times is not None and len(times) != len(self.records):
             raise InputError(f"The Batch has {len(self.records)} records, but times for {len(times)}.")
         self.times = None if times is None else list(times)
+        frames.require_one_unit(self.records, self.times)
 
     def __len__(self) -> int:
         return len(self.records)

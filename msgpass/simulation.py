@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from msgpass import checks
+from msgpass import checks, frames
 from msgpass.circuit import Circuit
 from msgpass.errors import InputError
 from msgpass.rules.base import Rule
@@ -59,8 +59,11 @@ def simulate(
     coupled = couple(circuit, world)
     bound = coupled[WORLD]
     assert isinstance(bound, World)
-    if taken := [name for name in data or {} if name == WORLD or name in bound.outputs]:
+    data = (
+        {} if data is None else frames.by_unit({name: unit for name, unit in circuit.units.items() if unit.width}, data)
+    )
+    if taken := [name for name in data if name == WORLD or name in bound.outputs]:
         raise InputError(f"The world makes the samples of {taken[0]!r}, so the data cannot also give them.")
     samples, dt = checks.whole(samples, "samples", least=0), float(checks.number(dt, "dt"))
     disturbances = bound.disturbances(samples, dt, np.random.default_rng(seed), force, sensor_noise)
-    return run(coupled, {**(data or {}), WORLD: disturbances}, dt, rule=rule, record=record)
+    return run(coupled, {**data, WORLD: disturbances}, dt, rule=rule, record=record)
