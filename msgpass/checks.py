@@ -9,6 +9,10 @@ import numpy as np
 
 from msgpass.errors import InputError
 
+MOST_SIZE = 10**7  # components of one unit
+MOST_SUBSTEPS = 10**6
+MOST_VALUES = 10**9  # in one record or result: 8 GB
+
 
 def floats(value: Any, what: str) -> np.ndarray:
     """A float64 copy, in which None and masked entries are NaN."""
@@ -53,7 +57,7 @@ def whole(value: Any, what: str, least: int = 1, most: int | None = None) -> int
     if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < least:
         raise InputError(f"{what} must be a whole number, {least} or more, not {value!r}.")
     if most is not None and int(value) > most:
-        raise InputError(f"{what} is {value}, past the limit of {most}.")
+        raise InputError(f"{what} is {value:,}, past the limit of {most:,}.")
     return int(value)
 
 

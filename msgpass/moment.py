@@ -9,7 +9,8 @@ import jax
 import numpy as np
 
 from msgpass.engine.blueprint import Blueprint
-from msgpass.engine.program import CLOCK, Launch, Selection, group_of
+from msgpass.engine.program import Launch
+from msgpass.engine.recording import CLOCK, Selection, group_of
 from msgpass.errors import unknown_name
 from msgpass.rules.base import Rule
 from msgpass.trace import of_order

@@ -9,7 +9,7 @@ import numpy as np
 
 from msgpass import frames
 from msgpass.clock import Clock
-from msgpass.engine.program import CLOCK
+from msgpass.engine.recording import CLOCK
 from msgpass.errors import InputError, about, listing, unknown_name
 from msgpass.unit import Unit
 

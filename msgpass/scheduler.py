@@ -14,8 +14,9 @@ from msgpass import checks, frames
 from msgpass.circuit import Circuit
 from msgpass.engine.blueprint import Blueprint
 from msgpass.engine.network import RunState
-from msgpass.engine.program import CLOCK, launch
-from msgpass.errors import DivergenceError, InputError, OrderError, SlowResponseWarning
+from msgpass.engine.program import launch
+from msgpass.engine.recording import CLOCK
+from msgpass.errors import DivergenceError, InputError, OrderError, SlowResponseWarning, StoppedError
 from msgpass.feed import Feed, Row
 from msgpass.message import Belief, Message, Messages
 from msgpass.moment import Moment, Reader
@@ -81,6 +82,7 @@ class Scheduler:
         self._cursor = len(self._steps)
         self._unshown: deque[Message] = deque()
         self._idle = False  # the open sample only fills the lookahead window
+        self._before_sample: tuple[Any, ...] | None = None
         self.sample, self.time = -1, float("nan")
 
     def warm_up(self, *, step_only: bool = False) -> None:
@@ -153,15 +155,16 @@ class Scheduler:
     def settle(self, tolerance: float = 1e-10, most: int = 10_000) -> int:
         """Repeat both passes on the present sample, with time standing still, until no belief moves.
 
-        Returns the number of repeats. Beliefs then sit at a minimum of this sample's free energy.
+        Passes that are still open are finished first, so that the sample is learned from once. Returns the number of
+        repeats. Beliefs then sit at a minimum of this sample's free energy.
         """
         if self.sample < 0:
             raise OrderError("There is no sample to settle on. Call observe() first.")
+        while self._pass:
+            self._finish_pass(self._pass)
         before = self._now.means()
         for repeats in range(1, checks.whole(most, "most") + 1):
             self._now = self._call(0, len(self._steps), settling=True)
-            self._pass, self._cursor = None, len(self._steps)
-            self._unshown.clear()
             after = self._now.means()
             before, change = after, after - before
             if (np.abs(change) <= tolerance * (1 + np.abs(before))).all():
@@ -273,6 +276,8 @@ class Scheduler:
         self._blueprint.check_functions()
         feed = self.feed
         row = feed.encode(data, time)
+        if not whole:
+            self._before_sample = self._now, self.sample, self.time, feed.count, feed.last_time, deque(feed.waiting)
         if not feed.lookahead:
             self._open(row, whole)
         elif len(feed.waiting) < feed.lookahead:
@@ -312,8 +317,20 @@ class Scheduler:
     def _perform(self, last: int) -> Messages:
         first = self._cursor
         if first < last:
-            self._now, self._cursor = self._call(first, last), last
+            try:
+                self._now, self._cursor = self._call(first, last), last
+            except StoppedError:
+                self._drop_sample()
+                raise
         return self._sent(first, last)
+
+    def _drop_sample(self) -> None:
+        """Go back to before `observe`, so that the next sample can be taken."""
+        if self._before_sample is not None:
+            feed = self.feed
+            self._now, self.sample, self.time, feed.count, feed.last_time, feed.waiting = self._before_sample
+            self._pass, self._cursor = None, len(self._steps)
+            self._unshown.clear()
 
     def _end_of(self, pass_name: str) -> int:
         return self._turn if pass_name == "forward" and not self._idle else len(self._steps)

@@ -64,6 +64,9 @@ def simulate(
     )
     if taken := [name for name in data if name == WORLD or name in bound.outputs]:
         raise InputError(f"The world makes the samples of {taken[0]!r}, so the data cannot also give them.")
-    samples, dt = checks.whole(samples, "samples", least=0), float(checks.number(dt, "dt"))
+    samples, dt = (
+        checks.whole(samples, "samples", least=0, most=checks.MOST_VALUES // bound.width),
+        float(checks.number(dt, "dt")),
+    )
     disturbances = bound.disturbances(samples, dt, np.random.default_rng(seed), force, sensor_noise)
     return run(coupled, {**data, WORLD: disturbances}, dt, rule=rule, record=record)

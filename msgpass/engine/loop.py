@@ -11,7 +11,9 @@ import jax.numpy as jnp
 import numpy as np
 from jax.interpreters.partial_eval import dce_jaxpr
 
+from msgpass.checks import MOST_VALUES
 from msgpass.engine.kernel import compile_function
+from msgpass.errors import InputError
 from msgpass.progress import Progress
 from msgpass.structure import Skeleton
 
@@ -89,6 +91,11 @@ class Loop:
 
     def run(self, constants: list[Any], carry: list[Any], streams: Mapping[str, np.ndarray], count: int) -> Outcome:
         """Streams have `count + margin` rows."""
+        if count * self._record_width > MOST_VALUES:
+            raise InputError(
+                f"Recording {count:,} samples of {self._record_width:,} values is past the limit of {MOST_VALUES:,} in "
+                "all. Name the units to keep with record=[...], or split the record."
+            )
         records = np.empty((count, self._record_width))
         data = np.empty((self._rows + self._margin, self._width))
         done, faults, interrupted = 0, np.zeros(0, int), False

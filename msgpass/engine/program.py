@@ -17,12 +17,12 @@ from msgpass.engine.kernel import compile_function
 from msgpass.engine.loop import Loop
 from msgpass.engine.network import Network, RunState, Setup
 from msgpass.engine.recording import CLOCK, Selection, recorded
-from msgpass.engine.recording import group_of as group_of
 from msgpass.errors import InputError
 from msgpass.rules.base import Rule
 from msgpass.structure import Skeleton
 from msgpass.unit import Mode, Sample, Tick
 
+_MOST_SINGLE_UNITS = 2000
 _KEPT_PROGRAMS = 128
 _KEPT_LAUNCHES = 8
 
@@ -46,6 +46,12 @@ def launch(blueprint: Blueprint, rule: Rule, dt: float, *, careful: bool) -> Lau
     if key not in blueprint.launches:
         suited = rule.suited_to(blueprint.wiring)
         grouping = blueprint.grouping if suited.takes_populations else None
+        if grouping is None and len(blueprint.units) > _MOST_SINGLE_UNITS:
+            raise InputError(
+                f"The circuit's {len(blueprint.units):,} units would be compiled one by one, and the limit for that is "
+                f"{_MOST_SINGLE_UNITS:,}. Larger circuits need Flow or Euler, the derived schedule, no conditions, and "
+                "only the built-in continuous units."
+            )
         structure, values = blueprint.packed if grouping is None else blueprint.packed_groups
         compiled = _program(structure, Skeleton(setup._replace(rule=suited)), careful)
         constants, state, response = compiled.start(values, settings)

@@ -26,7 +26,7 @@ class Euler(Descent):
 
     def __init__(self, gain: float | None = None, substeps: int = 1) -> None:
         super().__init__(gain)
-        self.substeps = checks.whole(substeps, "substeps")
+        self.substeps = checks.whole(substeps, "substeps", most=checks.MOST_SUBSTEPS)
 
     def move(self, network: Network, state: RunState) -> RunState:
         interval = state.tick.interval

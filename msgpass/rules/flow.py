@@ -43,7 +43,7 @@ class Flow(Descent):
             raise unknown_name("way of learning", learning, ["auto", "local"])
         self.learning = learning
         self.lookahead = checks.whole(lookahead, "lookahead", least=0, most=MOST_ORDERS)
-        self.substeps = checks.whole(substeps, "substeps")
+        self.substeps = checks.whole(substeps, "substeps", most=checks.MOST_SUBSTEPS)
         self.propagator: Any = None
 
     def start(self, network: Network, state: RunState) -> None:

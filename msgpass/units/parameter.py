@@ -139,7 +139,7 @@ class Parameter(Unit):
     def report(self, state: Fields, inbox: Inbox, context: Context) -> Fields:
         fields = {
             "mean": state["mean"],
-            "std": jnp.sqrt(state["variance"]),
+            "std": jnp.where(self.frozen, 0.0, jnp.sqrt(state["variance"])),
             "velocity": state["velocity"],
             "input": state["input"],
             "step": state["mean"] - state["before"],

@@ -39,7 +39,7 @@ class Signal(Unit):
     linear = True
 
     def __init__(self, size: int, orders: int | None, window: int | None) -> None:
-        self.width = checks.whole(size, "size")
+        self.width = checks.whole(size, "size", most=checks.MOST_SIZE)
         self.orders = 0 if orders is None else checks.whole(orders, "orders", most=MOST_ORDERS)
         self.window = None if window is None else checks.whole(window, "window", most=MOST_ORDERS)
 
@@ -182,6 +182,7 @@ class Input(Signal):
     def __init__(
         self, value: Any = None, *, size: int | None = None, window: int | None = None, orders: int | None = None
     ) -> None:
+        size = None if size is None else checks.whole(size, "size", most=checks.MOST_SIZE)
         self.value = checks.vector(0.0 if value is None else value, "The value", size)
         self.required = value is None
         super().__init__(self.value.size, orders, window)

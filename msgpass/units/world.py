@@ -52,7 +52,7 @@ class World(Unit):
             raise unknown_name("method", method, ["rk4", "euler"])
         self.initial = checks.vector(x, "The world's x")
         self.params = {name: checks.finite(value, f"Parameter {name!r}") for name, value in (params or {}).items()}
-        self.substeps, self.method = checks.whole(substeps, "substeps"), method
+        self.substeps, self.method = checks.whole(substeps, "substeps", most=checks.MOST_SUBSTEPS), method
         smoothness_given = (
             None if smoothness is None else float(checks.number(smoothness, "smoothness", zero_allowed=True))
         )

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
+import graphs
 import msgpass as mp
 from tests.support.circuits import linear, passes, static, two_levels, wave
 
@@ -95,3 +96,22 @@ def test_a_reused_buffer_has_no_effect():
         buffer[:] = 99
         scheduler.forward(), scheduler.backward()
     assert_allclose(scheduler.belief("x0").mean, mp.run(linear(), {"y": y}, dt=0.5).mean("x0")[-1])
+
+
+def test_settling_an_open_sample_learns_from_it_once():
+    level = graphs.Level(g=lambda v, k: v + k, v=[0.0], params={"k": mp.Normal(0.0, std=1.0)})
+    scheduler = mp.Scheduler(graphs.hierarchy([level], orders=1, smoothness=0))
+    scheduler.observe(y=3.0)
+    scheduler.settle()
+    assert_allclose([scheduler.belief("k").mean, scheduler.belief("v0").mean], 1.0)
+
+
+def test_a_pass_that_fails_drops_its_sample_and_stepping_goes_on():
+    scheduler = mp.Scheduler(static(), dt=100)
+    scheduler.observe(y=1e200)
+    scheduler.forward()
+    with pytest.raises(mp.DivergenceError, match="sample 0"):
+        scheduler.backward()
+    scheduler.step(y=2.0)
+    assert scheduler.sample == 0
+    assert_allclose(scheduler.belief("v").mean, [1.6])
