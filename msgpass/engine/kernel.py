@@ -14,10 +14,8 @@ from msgpass.tracing.jaxprs import equations
 # XLA's CPU runtime dispatches each operation of a loop body apart, which costs more than a small circuit's
 # arithmetic. A call with these marks becomes one native function instead: 10 times faster for an 8-state HMM.
 _ONE_KERNEL = {"xla_cpu_small_call": "true", "inlineable": "false"}
-_ONE_KERNEL_OPTIONS: dict[str, str | bool] = {
-    "xla_cpu_experimental_ynn_fusion_type": "",
-    "xla_cpu_multi_thread_eigen": False,
-}
+# XLA's library kernels pay only for large products. On a population's short axes they are 20 times slower.
+_PLAIN: dict[str, str | bool] = {"xla_cpu_experimental_ynn_fusion_type": "", "xla_cpu_multi_thread_eigen": False}
 _NEEDS_RUNTIME = (
     *("scatter", "sort", "top_k", "fft", "conv_", "ffi_call", "pure_callback", "io_callback", "debug"),
     *("cholesky", "lu", "qr", "geqrf", "svd", "eig", "triangular_solve", "schur", "tridiagonal"),
@@ -29,8 +27,11 @@ _MOST_WORK = 70_000  # multiplications in one operation, past which threads and 
 def compile_function(function: Callable[..., Any], *examples: Any, reads_all: bool = False) -> Callable[..., Any]:
     """Compile for arguments shaped like the examples. `reads_all` promises that the results depend on every one."""
     traced = jax.jit(function).trace(*examples)
-    if jax.default_backend() != "cpu" or not _is_small(traced.jaxpr):
+    found = list(equations(traced.jaxpr.jaxpr))
+    if jax.default_backend() != "cpu" or any(map(_is_large_product, found)):
         return traced.lower().compile()
+    if len(found) > _MOST_EQUATIONS or any(equation.primitive.name.startswith(_NEEDS_RUNTIME) for equation in found):
+        return traced.lower().compile(_PLAIN)
     layout: Any = jax.tree.structure(traced.out_info)
     program = traced.jaxpr
 
@@ -43,20 +44,17 @@ def compile_function(function: Callable[..., Any], *examples: Any, reads_all: bo
         return set_xla_metadata(jax.jit(kernel)(*jax.tree.leaves(arguments)), **_ONE_KERNEL)
 
     try:
-        compiled = jax.jit(as_one_kernel).lower(*examples).compile(_ONE_KERNEL_OPTIONS)
+        compiled = jax.jit(as_one_kernel).lower(*examples).compile(_PLAIN)
     except jax.errors.JaxRuntimeError:  # an operation in a user's function that only the runtime can do
         return traced.lower().compile()
     return compiled if reads_all else lambda *arguments: compiled(*arguments)[0]
 
 
-def _is_small(program: Any) -> bool:
-    for count, equation in enumerate(equations(program.jaxpr)):
-        name = equation.primitive.name
-        if count > _MOST_EQUATIONS or name.startswith(_NEEDS_RUNTIME):
-            return False
-        if name == "dot_general":
-            (contracted, _), _ = equation.params["dimension_numbers"]
-            inner = math.prod(equation.invars[0].aval.shape[axis] for axis in contracted)
-            if inner * equation.outvars[0].aval.size > _MOST_WORK:
-                return False
-    return True
+def _is_large_product(equation: Any) -> bool:
+    """Of one matrix product: a batch of small ones is not."""
+    if equation.primitive.name != "dot_general":
+        return False
+    (contracted, _), (batch, _) = equation.params["dimension_numbers"]
+    shape = equation.invars[0].aval.shape
+    work = math.prod(shape[axis] for axis in contracted) * equation.outvars[0].aval.size
+    return work > _MOST_WORK * math.prod(shape[axis] for axis in batch)
