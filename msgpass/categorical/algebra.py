@@ -23,6 +23,7 @@ from msgpass.unit import Context
 
 STRAINED = 1
 SMALLEST_SAFE = 1e-100  # three such numbers multiply without underflow
+_ROWS_AT_ONCE = 8
 
 
 class Axis(NamedTuple):
@@ -125,9 +126,16 @@ class Arithmetic:
         return self.product(tables, keep)
 
     def _eliminate(self, tables: Sequence[Table], needed: Scope) -> Table:
-        scope = union(table.scope for table in sorted(tables, key=lambda table: -size_of(table.scope)))
+        *vectors, matrix = sorted(tables, key=lambda table: len(table.scope))
+        along, kept = union(table.scope for table in vectors), tuple(axis for axis in matrix.scope if axis in needed)
+        if len(matrix.scope) == 2 and len(along) == len(kept) == 1 and along != kept:
+            return Table(kept, self._times(matrix, Table(along, self.product(vectors, along))))
+        scope = union(table.scope for table in [matrix, *vectors])
         summed = tuple(place for place, axis in enumerate(scope) if axis not in needed)
         return Table(tuple(axis for axis in scope if axis in needed), self.total(self.product(tables, scope), summed))
+
+    def _times(self, matrix: Table, vector: Table) -> Any:
+        return self.total(self.product([matrix, vector], matrix.scope), (matrix.scope.index(vector.scope[0]),))
 
 
 class Probabilities(Arithmetic):
@@ -139,16 +147,10 @@ class Probabilities(Arithmetic):
     def power(self, values: Any, weight: Any) -> Any:
         return values  # circuits with weights other than 1 run in logs
 
-    def _eliminate(self, tables: Sequence[Table], needed: Scope) -> Table:
-        *vectors, matrix = sorted(tables, key=lambda table: len(table.scope))
-        summed = union(table.scope for table in vectors)
-        kept = tuple(axis for axis in matrix.scope if axis in needed)
-        if not (len(summed) == len(kept) == 1 and len(matrix.scope) == 2 and summed != kept):
-            return super()._eliminate(tables, needed)
-        vector = self.product(vectors, summed)
-        result = matrix.values @ vector if matrix.scope[1:] == summed else vector @ matrix.values
+    def _times(self, matrix: Table, vector: Table) -> Any:
+        result = matrix.values @ vector.values if matrix.scope[1:] == vector.scope else vector.values @ matrix.values
         # The barrier stops XLA from turning this into a matrix product of one column, which is 5 times slower.
-        return Table(kept, jax.lax.optimization_barrier(result))
+        return jax.lax.optimization_barrier(result)
 
 
 class Logs(Arithmetic):
@@ -177,6 +179,24 @@ class Maxima(Logs):
 
     def total(self, values: Any, axes: tuple[int, ...] | None = None) -> Any:
         return values.max(axes)
+
+    def _times(self, matrix: Table, vector: Table) -> Any:
+        """A few whole rows at a time, which runs 4 times faster than XLA's own reduction."""
+        if matrix.scope[:1] != vector.scope:
+            return super()._times(matrix, vector)
+        count, block = len(vector.values), min(len(vector.values), _ROWS_AT_ONCE)
+
+        def include(index: Any, best: Any) -> Any:  # the last block may overlap the one before
+            rows, terms = (
+                jax.lax.dynamic_slice_in_dim(table.values, index * block, block, allow_negative_indices=False)
+                for table in (matrix, vector)
+            )
+            for candidate in (rows[j] + terms[j] for j in range(block)):
+                best = jnp.where(candidate > best, candidate, best)
+            return best
+
+        best = include(0, jnp.full(matrix.values.shape[1], self.zero))
+        return best if count == block else jax.lax.fori_loop(1, -(-count // block), include, best)
 
 
 PROBABILITIES, LOGS, MAXIMA = Probabilities(), Logs(), Maxima()

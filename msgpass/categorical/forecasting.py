@@ -13,6 +13,7 @@ from msgpass.categorical.factor import Factor
 from msgpass.categorical.node import Task, refuse_large
 from msgpass.categorical.sweeps import Samples, Sweep, takers_of
 from msgpass.circuit import Circuit
+from msgpass.dates import later_dates
 from msgpass.errors import InputError, listing
 from msgpass.records import Records
 from msgpass.trace import Recorded, Trace
@@ -71,7 +72,8 @@ def forecast(
         free_energy=np.zeros(horizon),
         times=ahead,
         intervals=np.full(horizon, given.clock.dt),
-        method="prediction",
+        method="forecast",
+        dates=later_dates(given.clock.dates, horizon),
         notes=sweep.blueprint.plan.notes(swept.record),
         later={"details": lambda: last(sweep.run(samples, {}, None, careful=True, group="details").record)},
     )

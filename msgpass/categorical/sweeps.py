@@ -19,6 +19,7 @@ from msgpass.categorical.state import Categorical
 from msgpass.categorical.transition import Transition
 from msgpass.circuit import Circuit
 from msgpass.engine.blueprint import Blueprint
+from msgpass.engine.loop import copy_columns
 from msgpass.engine.network import Setup
 from msgpass.engine.program import launch
 from msgpass.engine.recording import CLOCK, Selection
@@ -128,9 +129,9 @@ class Sweep:
         for name, unit in self.units.items():
             if isinstance(unit, Node) and unit.width:
                 columns, count = unit.columns(), len(samples.positions)
-                parts = [samples.positions] * ("position" in columns) + list(given.get(name, ()))
-                parts += [random.random(count)] if "luck" in columns else []
-                data[name] = np.column_stack(parts) if len(parts) > 1 else parts[0][:, None]
+                parts = [samples.positions[:, None]] * ("position" in columns) + list(given.get(name, ()))
+                parts += [random.random((count, 1))] if "luck" in columns else []
+                data[name] = _side_by_side(parts)
         return data
 
     def run(
@@ -196,7 +197,8 @@ class Pair:
         taken, given = samples.at(rows), {}
         for name in self.forth.keepers:
             memory = filtered.record[name]["memory"]
-            given[name] = [np.roll(memory, 1, axis=0)[rows] if isinstance(rows, slice) else memory[rows - 1]]
+            # A record's first sample starts from D, so any belief will do as the one before it.
+            given[name] = [memory[rows - 1] if isinstance(rows, np.ndarray) else memory[-min(len(memory), 2) :: -1]]
             if self.back.units[name].place.task.choosing:
                 given[name].append(_last_choices(memory, taken.positions, rows, random))
         return taken, self.back.own_data(taken, given, random)
@@ -239,10 +241,22 @@ class Pair:
         return swept
 
 
+def _side_by_side(parts: Sequence[np.ndarray]) -> np.ndarray:
+    """A part that is one row short repeats its last row."""
+    if len(parts) == 1:
+        return parts[0]
+    joined, start = np.empty((len(parts[0]), sum(part.shape[1] for part in parts))), 0
+    for part in parts:
+        block = joined[:, start : (start := start + part.shape[1])]
+        copy_columns(block[: len(part)], part)
+        block[len(part) :] = part[-1:]
+    return joined
+
+
 def _last_choices(memory: np.ndarray, positions: np.ndarray, rows: Rows, random: Any) -> np.ndarray:
-    """Where each stretch begins, the kept states are chosen from their filtered belief."""
-    begins = np.flatnonzero(np.diff(positions, prepend=-1) != -1)
+    """At a record's last sample, the kept states are chosen from their filtered belief."""
+    begins = np.flatnonzero(positions == len(memory) - 1)
     logs = memory[rows][begins] if isinstance(rows, slice) else memory[rows[begins]]
-    choices = np.zeros(len(positions))
-    choices[begins] = (logs if random is None else logs + random.gumbel(size=logs.shape)).argmax(axis=1)
+    choices = np.zeros((len(positions), 1))
+    choices[begins, 0] = (logs if random is None else logs + random.gumbel(size=logs.shape)).argmax(axis=1)
     return choices

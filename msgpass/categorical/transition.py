@@ -180,7 +180,16 @@ class Transition(Tabular):
                 Case([Table(scope[:2], arithmetic.of_probability(jnp.eye(self.sizes[0]))), *future, *past], holds)
             )
         moves = ~(starts | holds)
-        return [*cases, Case([Table(scope, self.table("B", state, context)), *future, *past], moves)]
+        order = (scope[1], scope[0], *scope[2:]) if self._is_transposed else scope
+        return [*cases, Case([Table(order, self.table("B", state, context)), *future, *past], moves)]
+
+    @property
+    def _is_transposed(self) -> bool:
+        """Max-product is fastest over the first axis."""
+        return self.place.task.best and not self.goes_back
+
+    def ready(self, name: str, table: Any, context: Context) -> Any:
+        return super().ready(name, jnp.swapaxes(table, 0, 1) if name == "B" and self._is_transposed else table, context)
 
     def _first_axes(self) -> Scope:
         return tuple(self.place.axes[port] for port in ["belief", *self.present_parents][: self.D.ndim])
