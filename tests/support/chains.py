@@ -3,6 +3,7 @@
 import itertools
 
 import numpy as np
+from scipy.special import logsumexp, softmax
 
 import graphs
 import msgpass as mp
@@ -54,3 +55,13 @@ def path_weights(A, B, D, data):
 
 def marginal(weights, axis):
     return np.moveaxis(weights, axis, 0).reshape(weights.shape[axis], -1).sum(axis=1) / weights.sum()
+
+
+def in_logs(likelihoods, B, D):
+    """Filtered and smoothed beliefs and the log evidence, by the textbook recursions on log likelihoods."""
+    with np.errstate(divide="ignore"):
+        onward, forward, backward = np.log(B), [np.log(D) + likelihoods[0]], [np.zeros(len(D))]
+    for next_up, next_down in zip(likelihoods[1:], likelihoods[:0:-1]):
+        forward.append(next_up + logsumexp(onward + forward[-1], axis=1))
+        backward.insert(0, logsumexp(onward.T + next_down + backward[0], axis=1))
+    return softmax(forward, axis=1), softmax(np.add(forward, backward), axis=1), logsumexp(forward[-1])
