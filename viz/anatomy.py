@@ -19,6 +19,8 @@ class Factor(NamedTuple):
     child: str
     parents: tuple[str, ...]
     temporal: bool
+    earlier: tuple[str, ...]  # the parents that a temporal factor reads before the child's new value
+    directed: bool  # False for a plain weight on several variables, whose child is only the one nearest the data
 
 
 class Anatomy:
@@ -66,15 +68,19 @@ class Anatomy:
         # What a factor compares excites it, and what predicts inhibits it. Failing that, the child is nearer the data.
         compared = [other for other in around if +1 in signs(other)]
         child = min(compared or around, key=lambda other: self._distance.get(other, len(self.units)))
-        temporal = "motion" in ports[child] or unit.kind.endswith("transition")
-        parents = [other for other in around if other != child or (temporal and -1 in signs(other))]
-        return Factor(child, tuple(parents), temporal)
+        past = set(getattr(unit, "past_ports", ()))
+        temporal = "motion" in ports[child] or bool(past)
+        if past:
+            child = next((other for other in around if getattr(unit, "child", None) in ports[other]), child)
+        parents = tuple(other for other in around if other != child or (temporal and -1 in signs(other)))
+        earlier = tuple(other for other in parents if temporal and (not past or past & ports[other]))
+        return Factor(child, parents, temporal, earlier, bool(compared) or temporal)
 
     def _columns(self) -> dict[str, int]:
         """Places along the hierarchy: senses at 0, and then factors and variables in turn."""
         upward = nx.DiGraph()
         upward.add_nodes_from(self.units)
-        for name, (child, parents, temporal) in self.factors.items():
+        for name, (child, parents, temporal, *_) in self.factors.items():
             upward.add_edge(child, name, weight=0 if temporal or self.units[child].parameter_like else 1)
             for parent in parents:
                 # A parameter stands beside a static factor. The states of a temporal one leave it no room.

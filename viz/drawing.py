@@ -16,6 +16,7 @@ from viz.views import flow, inside, model, signed, unrolled
 from viz.views.subject import Subject
 
 _MOST_IN_PREVIEW = 60  # nodes
+_LARGEST_PREVIEWED = 3000  # units; a notebook should not wait on more
 
 VIEWS: dict[str, Callable[..., Diagram | list[Diagram]]] = {
     "circuit": signed.circuit,
@@ -71,7 +72,7 @@ def draw(
 
 def preview(circuit: mp.Circuit) -> str | None:
     """The SVG that a notebook shows for a circuit, folded as far as it needs; None if nothing would be legible."""
-    for fold in (None, "parts", "levels") if len(circuit) else ():
+    for fold in (None, "parts", "levels") if 0 < len(circuit) <= _LARGEST_PREVIEWED else ():
         subject = Subject(circuit, fold=fold)
         if len({subject.folds.get(name, name) for name in circuit}) <= _MOST_IN_PREVIEW:
             return draw(circuit, fold=fold).svg()

@@ -31,7 +31,7 @@ def function(subject: Subject, name: str) -> str:
 def operator(subject: Subject, edge: mp.Edge) -> str:
     """What a continuous unit applies to its own value before it sends it along an edge, or ""."""
     source, port, notation = subject.units[edge.source], edge.source_port, subject.notation
-    if source.kind != "error":
+    if not isinstance(source, mp.Error):
         return "D" if port == "motion" else ""
     if edge.target_port.startswith(SENSE):
         return rf"(∂{notation.letter(edge.source)}/∂{notation.letter(edge.target)}){TRANSPOSED}"
@@ -49,14 +49,17 @@ def message(subject: Subject, edge: mp.Edge) -> str:
     symbol = notation.symbol(edge.source)
     if edge.source_port.startswith(MODULATOR):
         parts = [rf"½(ε{TRANSPOSED}ξ-n)"]
-    elif factor is None or subject.units[edge.source].kind == "error":
+    elif isinstance(subject.units[edge.source], mp.Switch) and edge.source_port == "belief":
+        parts = [rf"\ln\,p(\mathrm{{data}}|{notation.symbol(edge.target)})"]
+    elif factor is None or isinstance(subject.units[edge.source], mp.Error):
         parts = [operator(subject, edge), symbol]
-    elif len(factor.parents) != 1 or symbol == "φ":
-        parts = [script("m", symbol)]
-    elif factor.temporal:
-        parts = [r"\ln", symbol, notation.variable(factor.child, time="t-1")]
+    elif symbol == "p" and edge.target != factor.child:
+        parts = [r"\ln", f"p({notation.symbol(factor.child)}|{notation.symbol(edge.target)})"]
+    elif symbol not in ("A", "B", "P") or len(factor.parents) > 1 or (factor.temporal and edge.target != factor.child):
+        parts = [script("m", symbol)]  # the table, summed over its other variables
     elif edge.target == factor.child:
-        parts = [r"\ln" * (subject.units[edge.target].role == "belief"), symbol, notation.symbol(factor.parents[0])]
+        given = [notation.variable(parent, time="t-1" * factor.temporal) for parent in factor.parents]
+        parts = [r"\ln" * (subject.units[edge.target].role == "belief"), symbol, *given]
     else:
         parts = [r"\ln", symbol + TRANSPOSED, notation.symbol(factor.child)]
     return r"\,".join(filter(None, [weight_label(edge), *parts]))
@@ -84,11 +87,13 @@ def equation(subject: Subject, name: str) -> list[Term]:
     gain = script("κ", subject.notation.letter(name))
     if unit.kind in ("hidden", "autonomous"):
         terms = [Term(f"d{symbol}/dt ="), *total(at("drift")), Term(rf"+\,{gain}\,["), *total(at("input")), Term("]")]
-    elif unit.kind == "error":
+    elif isinstance(unit, mp.Error):
         arguments = [port for port in unit.inputs if port.startswith(ARGUMENT)]
         sums = [total([i for i in incoming if edges[i].target_port == port], signed=False) for port in arguments]
         if not copies(unit):
             predicted = [Term(rf"-\,{function(subject, name)}"), *listed(sums)]
+        elif at("belief"):
+            predicted = [term(index, rf"-\,η{TRANSPOSED}") for index in at("belief")]
         else:
             predicted = total(at(ARGUMENT), opens=False) if arguments else [Term(r"-\,η")]
         terms = [Term(rf"τ\,d{symbol}/dt ="), *total(at("value", "motion")), *predicted]

@@ -5,12 +5,13 @@ from __future__ import annotations
 import re
 import unicodedata
 
+import msgpass as mp
 from viz.anatomy import Anatomy
 
 TRANSPOSED = r"^{\mathsf{T}}"
 _LETTERS = {"hidden": "x", "autonomous": "v", "observation": "y", "outcome": "o", "categorical": "s", "action": "a"}
 _LETTERS |= {"parameter": "θ", "precision": "ζ", "input": "η", "world": "x"}
-_TABLES = {"likelihood": "A", "transition": "B"}
+_TABLES = {"likelihood": "A", "transition": "B", "conditional": "P", "potential": "ψ"}
 _GREEK = {"theta": "θ", "zeta": "ζ", "eta": "η", "omega": "ω", "alpha": "α", "beta": "β", "prior": "η"}
 _COMMANDS = {r"\,": "", r"\;": " ", r"\ln": "ln ", TRANSPOSED: "ᵀ", r"\mathrm": "", r"\leftarrow": "←"}
 _RAISED = str.maketrans("0123456789()-", "⁰¹²³⁴⁵⁶⁷⁸⁹⁽⁾⁻")
@@ -69,7 +70,7 @@ class Notation:
     def symbol(self, name: str, *, order: int | None = None, component: int | None = None) -> str:
         """As in a circuit: μ̃ₓ for a belief and ξ̃ₓ for its error."""
         unit, sub = self._units[name], self.letter(name) + _index(component, ",")
-        if unit.kind == "error":
+        if isinstance(unit, mp.Error):
             return self._marked("ξ", name, sub, order)
         if unit.role == "factor":
             return self.function(name)
@@ -84,9 +85,9 @@ class Notation:
     def function(self, name: str) -> str:
         """f or g for an error unit, the table of a categorical factor, and φ for any other."""
         unit, factor = self._units[name], self._anatomy.factors.get(name)
-        if unit.kind == "error":
+        if isinstance(unit, mp.Error):
             return "f" if factor and factor.temporal else "g"
-        return _TABLES.get(unit.kind.split()[-1], "φ")
+        return _TABLES.get(unit.kind, "p" if unit.kind.endswith("likelihood") else "φ")
 
     def _subject(self, name: str) -> str:
         return self._anatomy.factors[name].child if name in self._anatomy.factors else name

@@ -167,7 +167,7 @@ def _beliefs(trace: mp.Trace) -> list[str]:
 
 
 def _is_categorical(trace: mp.Trace, name: str) -> bool:
-    return trace.units[name].kind in ("categorical", "outcome")
+    return trace.units[name].kind in ("categorical", "outcome", "control")
 
 
 def _chosen(trace: mp.Trace, units: Names, default: Sequence[str], what: str) -> list[str]:

@@ -55,10 +55,12 @@ INHIBITS = LinkStyle("inhibitory (−)", VERMILION, "dot")
 DEPENDS = LinkStyle("depends on", INK)
 JOINS = LinkStyle("", INK, "none")
 
-_BY_KIND = {"error": ERROR, "action": ACTION, "world": WORLD}
+_BY_KIND = {"action": ACTION, "world": WORLD}
 
 
 def of_unit(unit: mp.Unit) -> NodeStyle:
+    if isinstance(unit, mp.Error):
+        return ERROR
     if unit.kind in _BY_KIND:
         return _BY_KIND[unit.kind]
     if unit.role == "source":

@@ -53,6 +53,28 @@ def learner():
     return mp.couple(graphs.hierarchy([level], orders=2, action=mp.Action()), graphs.figure_world())
 
 
+def hybrid():
+    circuit, flat = mp.Circuit(orders=1), np.full((2, 2), 0.5)
+    for name, unit in {
+        "y": mp.Observation(),
+        "counts": mp.Observation(),
+        "u": mp.Control(["stay", "go"]),
+        "v": mp.Cause(),
+        "s": mp.Categorical(2),
+        "r": mp.Categorical(2),
+        "q": mp.Categorical(2),
+        "e_y": mp.Error("y", "v"),
+        "e_v": mp.Switch("v", "s", [-1.0, 1.0]),
+        "e_counts": mp.PoissonLikelihood("counts", "r", [1.0, 5.0]),
+        "e_s": mp.Transition("s", np.full((2, 2, 2, 2), 0.5), previous="r", given="u"),
+        "e_r": mp.Transition("r", flat),
+        "e_q": mp.Conditional("q", flat, given="s"),
+        "tie": mp.Potential(["q", "r"]),
+    }.items():
+        circuit.add(name, unit)
+    return circuit
+
+
 def foreign():
     circuit = graphs.figure("8.7")
     circuit.add("relay", Relay())
@@ -79,6 +101,7 @@ _MAKERS = {
     "two levels": lambda: graphs.figure("8.10"),
     "lesioned": lambda: graphs.figure("8.10").lesion("e_v0", "x1").lesion("y", "e_y"),
     "weather": weather,
+    "hybrid": hybrid,
     "learner": learner,
     "foreign": foreign,
     "awkward": awkward,

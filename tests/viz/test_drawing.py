@@ -1,6 +1,8 @@
+import configparser
 import itertools
 import json
 from collections import Counter
+from pathlib import Path
 from xml.etree import ElementTree
 
 import networkx as nx
@@ -154,3 +156,15 @@ def test_graphml_holds_signs_weights_and_levels(tmp_path):
     assert Counter(graph.edges(data="sign")) == signed_edges(circuit)
     assert [json.loads(matrix) for *_, matrix in graph.edges(data="matrix") if matrix] == [[[1, 2], [3, 4]]]
     assert graph.nodes["<b>"] == {"kind": "autonomous", "role": "belief", "level": 1}
+
+
+def test_a_circuit_displays_itself_through_the_declared_entry_point(tmp_path, monkeypatch):
+    setup = configparser.ConfigParser()
+    setup.read(Path(__file__).parents[2] / "setup.cfg")
+    (installed := tmp_path / "msgpass-0.dist-info").mkdir()
+    (installed / "METADATA").write_text("Name: msgpass\nVersion: 0\n")
+    (installed / "entry_points.txt").write_text("[msgpass.display]" + setup["options.entry_points"]["msgpass.display"])
+    monkeypatch.syspath_prepend(tmp_path)
+    circuit = pictures.circuit("weather")
+    assert circuit._repr_svg_() == viz.draw(circuit)._repr_svg_()
+    assert mp.Circuit()._repr_svg_() is None

@@ -36,7 +36,7 @@ def test_the_bayesian_network_points_from_causes_to_effects():
         ("x0", "y"), ("v0", "y"), ("x1", "v0"), ("v1", "v0"), ("prior", "v1"),
         ("x0", "e_x0"), ("v0", "e_x0"), ("x1", "e_x1"), ("v1", "e_x1"),
     }  # fmt: skip
-    assert pairs(diagram("weather", "bayes")) == {("s", "o"), ("e_s", "s")}
+    assert pairs(diagram("weather", "bayes")) == {("s", "o"), ("s|before", "s")}
     assert {("k", "e_x0"), ("zeta_g0", "y")} <= pairs(diagram("learner", "bayes"))
 
 
@@ -147,6 +147,13 @@ def test_the_transition_diagram_holds_the_tables():
         assert len(panel.links) == np.count_nonzero(table)
     assert [node.caption for node in moves.nodes] == ["rain", "cloud", "sun"]
     assert len(diagram("weather", "transitions", least=0.5).links) == 3
+
+
+def test_a_transition_reads_other_states_before_and_its_control_now():
+    into = {source for source, target in pairs(diagram("hybrid", "chain")) if target == "e_s|2"}
+    assert into == {"s|1", "r|1", "u|2"}
+    titles = [panel.title for panel in viz.draw(pictures.circuit("hybrid"), view="transitions", unit="s").diagrams]
+    assert titles == [f"Transitions of s, r = {r}, u = {u}" for r in (0, 1) for u in ("stay", "go")]
 
 
 def test_the_chain_starts_from_d_and_goes_on_by_b():

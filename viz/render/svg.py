@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import hashlib
 from collections.abc import Sequence
 from xml.etree.ElementTree import Element, SubElement, tostring
 
@@ -20,12 +21,20 @@ def to_svg(marks: Sequence[Mark], size: np.ndarray) -> str:
     root.attrib |= {"width": width, "height": height, "text-anchor": "middle", "style": "max-width:100%;height:auto"}
     root.set("font-family", f"{shapes.FONT}, Verdana, sans-serif")
     SubElement(root, "rect", width=width, height=height, fill=PAPER)
+    root.set("xmlns:xlink", "http://www.w3.org/1999/xlink")
+    formulas: dict[str, Element] = {}
+    definitions = SubElement(root, "defs")
     for mark in marks:
         group = SubElement(root, "g", {"class": mark.role} | {f"data-{k}": str(v) for k, v in mark.data.items()})
         group.tail = "\n"
         if mark.title:
             SubElement(group, "title").text = mark.title
-        group.extend(_text(item) if isinstance(item, Text) else _path(item) for item in mark.items)
+        for item in mark.items:
+            if isinstance(item, Text):
+                group.append(_text(item))
+            else:
+                group.append(_formula(item, formulas) if item.role == "formula" else _path(item))
+    definitions.extend(formulas.values())
     return tostring(root, encoding="unicode")
 
 
@@ -36,6 +45,15 @@ def _text(item: Text) -> Element:
         element.set("font-weight", "bold")
     element.text = item.text
     return element
+
+
+def _formula(item: Shape, formulas: dict[str, Element]) -> Element:
+    """Each outline is defined once. Its id comes from its content, so pictures that share a page cannot clash."""
+    x, y = item.points[0]
+    outline = _path(item._replace(points=np.round(item.points - (x, y), 6))).attrib["d"]
+    name = "f" + hashlib.sha256(outline.encode()).hexdigest()[:10]
+    formulas.setdefault(name, Element("path", id=name, d=outline))
+    return Element("use", {"xlink:href": f"#{name}", "x": f"{x:.1f}", "y": f"{y:.1f}", "fill": item.fill})
 
 
 def _path(item: Shape) -> Element:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import defaultdict
 from typing import Any
 
+import msgpass as mp
 from msgpass.units.error import ARGUMENT, MODULATOR
 from viz import styles
 from viz.diagram import Diagram, Link, Node
@@ -48,7 +49,7 @@ def level(subject: Subject, level: Any = 0) -> Diagram:
             style = styles.of_sign(sign) if sign else _PASSES_ON
             links[-1] = links[-1]._replace(style=style, edges=(index,), label=weight_label(subject.edges[index]))
 
-    for name in (name for name in subject.in_order() if name in errors and units[name].kind == "error"):
+    for name in (name for name in subject.in_order() if name in errors and isinstance(units[name], mp.Error)):
         weigh = block(name, _WEIGH, notation.of_error("Π", name))
         nodes[weigh] = nodes[weigh]._replace(style=styles.STEP._replace(radius=21))
         join(block(name, _COMPARE, notation.of_error("ε", name)), weigh, block(name, _WEIGHTED))
@@ -59,7 +60,7 @@ def level(subject: Subject, level: Any = 0) -> Diagram:
         source, target, step = edge.source, edge.target, operator(subject, edge)
         if target in errors and source != target:
             start = block(source, _VALUES)
-            if units[target].kind != "error":
+            if not isinstance(units[target], mp.Error):
                 join(start, block(target, _WEIGHTED), sign=edge.sign, index=index)
             elif edge.target_port.startswith(MODULATOR):
                 join(start, block(target, _WEIGH), index=index)

@@ -24,20 +24,21 @@ _MOST_LABELLED = 40  # arrows of a table
 def bayes(subject: Subject) -> Diagram:
     """The Bayesian network: an arrow from each variable to those that it predicts."""
     nodes, links = [_variable(subject, name) for name in _variables(subject)], []
-    for name, (child, parents, temporal) in subject.factors.items():
+    for name, (child, parents, temporal, earlier, directed) in subject.factors.items():
         if child not in subject.shown:
             continue
         label = _function(subject, name)
-        if temporal and subject.units[name].kind == "error":  # its outcome is the child's motion
+        if temporal and isinstance(subject.units[name], mp.Error):  # its outcome is the child's motion
             symbol = rf"D\,{subject.notation.variable(child)}"
             nodes.append(_variable(subject, child, key=name, symbol=symbol, caption="motion"))
             links += [Link(parent, name, DEPENDS, label=label) for parent in parents]
-        elif temporal:
-            symbol = subject.notation.variable(child, time="t-1")
-            nodes.append(_variable(subject, child, key=name, symbol=symbol, caption="before"))
-            links += [Link(name if parent == child else parent, child, DEPENDS, label=label) for parent in parents]
-        else:
-            links += [Link(parent, child, DEPENDS, label=label) for parent in parents]
+            continue
+        for parent in parents:
+            source = f"{parent}|before" if parent in earlier else parent
+            if parent in earlier and parent in subject.shown and all(node.key != source for node in nodes):
+                symbol = subject.notation.variable(parent, time="t-1")
+                nodes.append(_variable(subject, parent, key=source, symbol=symbol, caption="before"))
+            links.append(Link(source, child, DEPENDS if directed else JOINS, label=label))
     return Diagram(nodes, links)
 
 
@@ -50,8 +51,8 @@ def bayes_orders(subject: Subject) -> Diagram:
         for order in range(notation.orders(name)):
             place = {"column": column, "row": order + aside, "lane": order_title(order)}
             nodes.append(_variable(subject, name, f"{name}|{order}", notation.variable(name, order=order), **place))
-    for child, parents, temporal in subject.factors.values():
-        style = _MOTION if temporal else DEPENDS
+    for child, parents, temporal, _, directed in subject.factors.values():
+        style = _MOTION if temporal else DEPENDS if directed else JOINS
         for parent in parents:
             for order in range(notation.orders(child) - temporal):
                 source = 0 if subject.units[parent].parameter_like else order
@@ -62,7 +63,7 @@ def bayes_orders(subject: Subject) -> Diagram:
 def factor(subject: Subject) -> Diagram:
     """The factor graph: each factor joined to the variables that it holds."""
     nodes, links = [_variable(subject, name) for name in _variables(subject)], []
-    for name, (child, parents, _) in subject.factors.items():
+    for name, (child, parents, *_) in subject.factors.items():
         if name in subject.shown:
             nodes.append(subject.node(name, style=styles.DENSITY._replace(radius=23), symbol=_density(subject, name)))
             links += [Link(name, other, JOINS) for other in dict.fromkeys([child, *parents])]
@@ -77,24 +78,29 @@ def chain(subject: Subject, steps: int = 3) -> Diagram:
     ]
     refuse_large(checks.whole(steps, "steps") * len(names))
     temporal = {name: factor.child for name, factor in subject.factors.items() if factor.temporal}
-    columns = {name: column for column, name in enumerate(n for n in names if temporal.get(n) not in names)}
+    # Units of one depth stand side by side within a sample, but each chain in time needs a line of its own.
+    placed = [name for name in names if temporal.get(name) not in names]
+    lines = {name: (subject.columns[name], name if name in temporal.values() else "") for name in placed}
+    columns = {name: sorted(set(lines.values())).index(line) for name, line in lines.items()}
+    depths = [subject.columns[name] for name in placed]
+    aside = {name: 0.4 * depths[:i].count(depths[i]) / len(placed) for i, name in enumerate(placed)}
     nodes, links = [], []
     for step in range(steps):
         for name in names:
-            key, lane = f"{name}|{step}", f"sample {step}"
+            key, lane, row = f"{name}|{step}", f"sample {step}", step + aside.get(name, 0)
             if name not in subject.factors:
                 symbol = subject.notation.variable(name, time=str(step))
-                nodes.append(_variable(subject, name, key, symbol, column=columns[name], row=step, lane=lane))
+                nodes.append(_variable(subject, name, key, symbol, column=columns[name], row=row, lane=lane))
                 continue
-            child, parents, _ = subject.factors[name]
-            symbol, look = _density(subject, name), {"key": key, "style": styles.DENSITY, "caption": "", "row": step}
+            child, parents, _, earlier, directed = subject.factors[name]
+            symbol, look = _density(subject, name), {"key": key, "style": styles.DENSITY, "caption": "", "row": row}
             if name in temporal:
-                symbol = symbol if step else "D" if subject.units[name].kind != "error" else "p"
+                symbol = symbol if step else "D" if not isinstance(subject.units[name], mp.Error) else "p"
                 look |= {"column": columns.get(child, columns.get(name)), "row": step - 0.5}
                 look |= {"band": subject.node(child).band}
             nodes.append(subject.node(name, **{"symbol": symbol, "column": columns.get(name), **look}))
-            links.append(Link(key, f"{child}|{step}", DEPENDS))
-            links += [Link(f"{parent}|{step - (name in temporal)}", key, JOINS) for parent in parents]
+            links.append(Link(key, f"{child}|{step}", DEPENDS if directed else JOINS))
+            links += [Link(f"{parent}|{step - (parent in earlier)}", key, JOINS) for parent in parents]
     return Diagram(nodes, links, upright=True, gaps=(26, 36))
 
 
@@ -110,9 +116,9 @@ def transitions(subject: Subject, unit: str | None = None, least: float = 0.0) -
             f"The view 'transitions' needs a unit with a transition table. Those here: {listing(sorted(moved))}."
         )
     least, panels = float(checks.number(least, "least", zero_allowed=True)), []
-    for name, (child, parents, _) in subject.factors.items():
+    for name, (child, parents, *_) in subject.factors.items():
         if "B" in tables[name] and child in moved and unit in (None, child):
-            table, others = np.asarray(tables[name]["B"]), [parent for parent in parents if parent != child]
+            table, others = np.asarray(tables[name]["B"]), list(subject.units[name].request.units.values())[1:]  # type: ignore[attr-defined]
             refuse_large(table.size // len(table))
             labels = _labels(subject, child, len(table))
             turns = 2 * np.pi * np.arange(len(table)) / len(table) + np.pi * (1 + (len(table) > 2) / len(table))
@@ -157,7 +163,7 @@ def _variable(subject: Subject, name: str, key: str | None = None, symbol: str |
 
 def _function(subject: Subject, name: str) -> str:
     unit = subject.units[name]
-    return "" if unit.kind == "error" and copies(unit) else subject.notation.function(name)
+    return "" if isinstance(unit, mp.Error) and copies(unit) else subject.notation.function(name)
 
 
 def _density(subject: Subject, name: str) -> str:

@@ -34,11 +34,11 @@ def inputs(subject: Subject, unit: str | None = None) -> Diagram:
     links = [_link(*edge) for edge in subject.shown_edges()]
     return Diagram(
         [node if node.key in lit else node._replace(style=node.style.faded()) for node in nodes],
-        [
+        [_faded(link) for link in links if link.target != unit]
+        + [
             link._replace(style=link.style._replace(colour=colours[link.edges[0]], width=2.6))
-            if link.target == unit
-            else _faded(link)
             for link in links
+            if link.target == unit
         ],
         f"The inputs of {unit}",
         terms,

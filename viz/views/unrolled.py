@@ -96,7 +96,7 @@ def _unrolled(
 
 def _size(unit: mp.Unit) -> int:
     ports = [*unit.outputs.values(), *unit.inputs.values()]
-    whole = not ports or unit.kind == "world" or (unit.role == "factor" and unit.kind != "error")
+    whole = not ports or unit.kind == "world" or (unit.role == "factor" and not isinstance(unit, mp.Error))
     return 1 if whole else ports[0].shape[-1]
 
 

@@ -8,6 +8,7 @@ from click.testing import CliRunner
 
 import graphs
 import msgpass as mp
+from docs.images.regenerate import draw_gallery
 from msgpass.cli.main import main
 from msgpass.cli.model import load_model
 from tests.support import pictures
@@ -42,11 +43,13 @@ def test_a_refused_drawing_leaves_no_file(name, more, message, walk, tmp_path):
     assert not (tmp_path / name).exists()
 
 
-def test_figures_writes_all_nine(tmp_path):
+def test_figures_writes_all_nine_as_the_gallery_does(tmp_path):
     assert msgpass("figures", "--out", tmp_path / "figures").exit_code == 0
     written = {path.name: path.read_text("utf-8") for path in (tmp_path / "figures").iterdir()}
     assert set(written) == {f"figure-8.{number}.svg" for number in range(7, 16)}
     assert len(pictures.groups(written["figure-8.14.svg"], "edge")) == 2 * len(graphs.figure("8.14").edges())
+    draw_gallery(tmp_path)
+    assert written == {name: (tmp_path / name).read_text("utf-8") for name in written}
 
 
 def test_replay_writes_a_page(walk, tmp_path):

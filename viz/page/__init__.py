@@ -1,0 +1,1 @@
+"""The markup, styles and script of the replay page."""
