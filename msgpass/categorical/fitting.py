@@ -11,6 +11,7 @@ import numpy as np
 
 from msgpass import checks
 from msgpass.batch import Batch
+from msgpass.categorical.conditional import Potential
 from msgpass.categorical.emissions import CustomLikelihood
 from msgpass.categorical.factor import Factor
 from msgpass.categorical.node import Task
@@ -19,7 +20,7 @@ from msgpass.categorical.sweeps import BACKWARDS, Pair, Samples, Swept, takers_o
 from msgpass.categorical.tables import Dirichlet, numbers_of
 from msgpass.categorical.tabular import COUNTS, Tabular
 from msgpass.circuit import Circuit
-from msgpass.errors import InputError, StoppedError, about, unknown_name
+from msgpass.errors import InputError, StoppedError, about, listing, unknown_name
 from msgpass.progress import Progress
 from msgpass.records import Records
 from msgpass.results import Fit
@@ -138,6 +139,12 @@ def _chosen(circuit: Circuit, learn: str | Iterable[str] | None) -> dict[str, li
             pairs += found
     if not pairs:
         raise InputError(f"There is nothing to learn. Name values in learn=, from: {list(titles.values())}.")
+    weighing = [name for name, unit in circuit.units.items() if isinstance(unit, Potential) and np.ptp(unit.table)]
+    if weighing and (priors := [titles[pair] for pair in pairs if getattr(circuit[pair[0]], "child", None)]):
+        raise InputError(
+            f"{listing(priors)} cannot be learned beside the potential {weighing[0]!r}, whose weights would be counted "
+            "as data. Name only the likelihoods' values in learn=."
+        )
     return {unit: [name for other, name in dict.fromkeys(pairs) if other == unit] for unit, _ in pairs}
 
 

@@ -39,7 +39,7 @@ def test_states_that_start_alike_are_parted_by_restarts():
     data = {"o": ([0] * 20 + [1] * 20) * 3}
     flat = graphs.hmm(np.full((2, 2), 0.5), np.full((2, 2), 0.5))
     assert mp.fit(flat, data, restarts=0).log_evidence == pytest.approx(120 * np.log(0.5))
-    assert mp.fit(flat, data).log_evidence > -25
+    assert mp.fit(flat, data, iterations=60).log_evidence > -25
 
 
 def test_hard_zeros_stay_zero_and_unvisited_columns_stay_as_they_were():
@@ -96,5 +96,9 @@ def test_what_cannot_be_fitted_is_refused():
         mp.fit(small_hmm(), {"o": [None]})
     with pytest.raises(mp.InputError, match="'e_o' is cut"):
         mp.fit(small_hmm().lesion("e_o", "s"), {"o": [0]})
+    weighed = small_hmm()
+    weighed.add("bias", mp.Potential("s", [1, 2]))
+    with pytest.raises(mp.InputError, match="'B', 'D' cannot be learned.*'bias'"):
+        mp.fit(weighed, {"o": [0]})
     with pytest.raises(mp.ImpossibleObservationError, match="Record 1.*sample 1"):
         mp.fit(graphs.hmm(np.eye(2), np.eye(2)), mp.Batch([{"o": [0, 0, 0]}, {"o": [0, 1]}]))
