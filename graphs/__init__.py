@@ -4,4 +4,4 @@ from graphs.columns import column
 from graphs.cortex import sheet, spread, stack, tree
 from graphs.figures import FIGURES, figure, figure_world
 from graphs.hierarchies import Level, hierarchy
-from graphs.markov import hmm
+from graphs.markov import gaussian_hmm, hmm, poisson_hmm
