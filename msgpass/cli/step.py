@@ -100,13 +100,13 @@ class Stepper:
     def unit(self, name: str) -> None:
         kind, terms = self.run.circuit[name].kind, equation(self.subject, name)
         rows = [
-            [as_text(term.tex), f"from {term.caption}", brief(sent.value) if sent else "not sent yet"]
+            [f"from {term.caption}", brief(sent.value) if sent else "not sent yet", as_text(term.tex)]
             for term in terms
             if term.edge is not None
             for sent in [self.delivered.get(term.edge)]
         ]
         click.echo(printable(f"{name} ({kind}): {' '.join(as_text(term.tex) for term in terms)}"))
-        _echo(rows + [[field, "", value] for field in _FIELDS if (value := self._value(name, field))])
+        _echo(rows + [[field, value, ""] for field in _FIELDS if (value := self._value(name, field))])
 
     def beliefs(self, _: str) -> None:
         names = [name for name, unit in self.subject.units.items() if unit.role == "belief"]
