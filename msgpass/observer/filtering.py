@@ -19,6 +19,7 @@ from msgpass.observer.update import Surprise, compress, update
 __all__ = ["Innovation", "Memory", "Observer", "obstacle"]
 
 _MOST_CURVED = 16  # carried states, past which the second derivatives of f would cost more than all else
+_NOISE_MOVE = 30.0  # for the slack, a standard deviation of motion noise counts as a move this many times as long
 _CEILING = 10.0  # times the starting variance
 
 
@@ -151,7 +152,9 @@ class Observer:
         model, count, belief = self.model, self.model.carried, memory.belief
         if model.motion_is_affine:
             return jnp.zeros((count, count))
-        slack = jnp.diag((memory.slack * (step.end - point)[:count]) ** 2)
+        slack = jnp.diag(
+            memory.slack**2 * ((step.end - point) ** 2 + _NOISE_MOVE**2 * jnp.diag(step.covariance))[:count]
+        )
         if count > _MOST_CURVED or curved is False:
             return slack
         spreads, sources = model.spreads_at(point, given), belief.variances[:count]

@@ -5,14 +5,14 @@ from __future__ import annotations
 import contextlib
 import itertools
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from msgpass import checks
 from msgpass.circuit import Circuit
 from msgpass.errors import ConvergenceError, DivergenceError, InputError
-from msgpass.observer.laplace import Mode, Search, Term, energy_at, inverse, score
+from msgpass.observer.laplace import Mode, Search, Term, energy_at, inverse, score, skew
 from msgpass.observer.layout import Layout
 from msgpass.observer.likelihood import Likelihood, prior_errors
 from msgpass.observer.offline import Offline
@@ -20,6 +20,7 @@ from msgpass.observer.unknowns import Unknowns
 from msgpass.progress import Progress
 from msgpass.records import Records
 from msgpass.results import Fit
+from msgpass.units.error import MODULATOR
 from msgpass.units.parameter import LogPrecision
 
 _OPENING, _LENGTHENING = 50, 4  # a long record is met by stages, so that a wrong frequency cannot slip a cycle
@@ -34,13 +35,14 @@ _SLACK_PENALTY = 2.0  # as in the hypotheses' prior weights
 def fit_records(circuit: Circuit, records: Sequence[Records], per_record: Iterable[str], iterations: int) -> Fit:
     problem = _Problem(circuit, records, per_record)
     unknowns, most = problem.unknowns, checks.whole(iterations, "iterations")
-    mode = Mode(np.zeros(0), 0.0, np.zeros((0, 0)), 0)
+    mode, shift = Mode(np.zeros(0), 0.0, np.zeros((0, 0)), 0), np.zeros(0)
     if unknowns.size:
         with Progress(None, "iterations") as progress, np.errstate(all="ignore"):
             counter = itertools.count(1)
-            mode = problem.search(most, lambda: progress.reach(next(counter)))
+            mode, shift = problem.search(most, lambda: progress.reach(next(counter)))
             mode = mode._replace(iterations=next(counter) - 1)
-    mode = mode._replace(energy=energy_at(problem.priors, mode.point) + problem.free_energy(mode.point))
+    energy = energy_at(problem.priors, mode.point) + problem.free_energy(mode.point)
+    mode = mode._replace(point=mode.point + shift, energy=energy)
     data = [part for record in records for name, part in record.given.items() if circuit[name].sensory]
     places = {name: {"parameter": name} for name in unknowns.starts}
     removable = [name for name in unknowns.starts if not isinstance(circuit[name], LogPrecision)]
@@ -49,6 +51,12 @@ def fit_records(circuit: Circuit, records: Sequence[Records], per_record: Iterab
 
 def learned_in(layout: Layout) -> dict[str, np.ndarray]:
     return {name: unit.initial for name, unit in layout.parameters.items() if not unit.frozen}
+
+
+class _Found(NamedTuple):
+    energy: float  # with the prior weight of its hypotheses
+    mode: Mode
+    terms: list[Term]
 
 
 class _Problem:
@@ -65,9 +73,11 @@ class _Problem:
         self._is_precision = (
             self.unknowns.spread_out({name: isinstance(circuit[name], LogPrecision) for name in sizes}) > 0
         )
+        self._learns_motion_noise = bool(self._modulators(layout.motions.values()) & self.unknowns.starts.keys())
         self.priors = [term for name in layout.priors for term in self._prior_terms(name)]
 
-    def search(self, most: int, tick: Callable[[], None]) -> Mode:
+    def search(self, most: int, tick: Callable[[], None]) -> tuple[Mode, np.ndarray]:
+        """The mode, and how far from it the means are. Whatever sets a precision is left at its most probable value."""
         first = self.unknowns.spread_out(self.unknowns.starts)
         spread = np.sqrt(np.diag(inverse(score(self.priors, first)[1])))
         spread = np.where(spread < 1e100, spread, 1 + np.abs(first))  # a flat prior sets no scale
@@ -89,7 +99,15 @@ class _Problem:
         if failure and not modes:
             raise failure
         # Where modes are mirror images, the one that the prior's mean leads to is kept.
-        return modes[-1] if modes[-1].energy < modes[0].energy - 1e-2 else modes[0]
+        best = modes[-1] if modes[-1].energy < modes[0].energy - 1e-2 else modes[0]
+        sets_precision = self.unknowns.spread_out(
+            {name: name in self._modulators(self._layout.errors) for name in self._places}
+        )
+        shift = np.zeros(len(first)) if sets_precision.all() else skew(best.terms, best.mode)
+        return best.mode, np.where(sets_precision, 0.0, shift)
+
+    def _modulators(self, errors: Iterable[str]) -> set[str]:
+        return {unit for name in errors for unit in self._layout.sources(name, MODULATOR)}
 
     def free_energy(self, point: np.ndarray) -> float:
         return sum(
@@ -137,7 +155,7 @@ class _Problem:
                 mode = search.mode(terms, best[1])
         return mode
 
-    def _finish(self, search: Search, point: np.ndarray, count: int) -> Mode:
+    def _finish(self, search: Search, point: np.ndarray, count: int) -> _Found:
         """The best hypothesis about the start and its scales depend on the parameters, so the two take turns."""
         if any(self._layout.states[name].initial_variance is None for name in self._layout.carried):
             for _ in range(_ROUNDS):
@@ -145,12 +163,18 @@ class _Problem:
                 if point is before:
                     break
         terms = self._terms(point, count)
-        modes, slack = [], self._slack
-        if slack:  # it was a help on the way, and must not stand in for noise that is to be learned
-            with contextlib.suppress(ConvergenceError):
-                modes.append(search.mode(self._terms(point, count, slack=False), point))
-        mode = self._off_plateaus(search, terms, search.mode(terms, point))
-        return min([*modes, mode._replace(energy=mode.energy + _SLACK_PENALTY * slack)], key=lambda mode: mode.energy)
+        tries = [(terms, _SLACK_PENALTY * self._slack)]
+        if self._slack:  # it was a help on the way, but must not stand in for noise that is to be learned
+            tries = [(self._terms(point, count, slack=False), 0.0), *([] if self._learns_motion_noise else tries)]
+        found = []
+        for terms, penalty in tries:
+            try:
+                mode = self._off_plateaus(search, terms, search.mode(terms, point))
+                found.append(_Found(mode.energy + penalty, mode, terms))
+            except ConvergenceError:
+                if terms is tries[-1][0] and not found:
+                    raise
+        return min(found, key=lambda one: one.energy)
 
     def _terms(self, point: np.ndarray, count: int, *, slack: bool = True) -> list[Term]:
         """For the first `count` samples of each record, under the hypotheses that are best at `point`."""

@@ -11,7 +11,7 @@ from msgpass.errors import ConvergenceError
 
 _SETTLED = 1e-4  # the squared length of the next step, in posterior standard deviations
 _MOST_FOR_HESSIAN = 16  # values in one term. Past that, the expected curvature stands for the observed one
-_PROBE = 0.1  # in posterior standard deviations, for differences of the gradient
+_PROBE, _SKEW_PROBE = 0.1, 0.5  # in posterior standard deviations, for differences of the gradient
 _SLOW = 6  # iterations near the mode, after which scoring gives way to Newton's method
 _DAMPINGS = (0.0, 1e-2, 0.3, 3.0, 30.0, 1e3, 1e5)
 
@@ -56,6 +56,20 @@ def score(terms: Sequence[Term], point: np.ndarray) -> tuple[np.ndarray, np.ndar
 def inverse(precision: np.ndarray) -> np.ndarray:
     root = _root(precision)
     return root @ root.T
+
+
+def skew(terms: Sequence[Term], mode: Mode) -> np.ndarray:
+    """The posterior's mean less its mode: one Newton step on the gradient as averaged over the Gaussian."""
+    covariance, pull = inverse(mode.precision), np.zeros(len(mode.point))
+    if max(len(term.columns) for term in terms) > _MOST_FOR_HESSIAN:
+        return pull
+    for term in terms:
+        ahead, behind, _ = _gradients_around(term, mode.point, covariance, _SKEW_PROBE)
+        here = score([_alone(term)], mode.point[term.columns])[0]
+        pull[term.columns] += (ahead + behind - 2 * here).sum(axis=0) / (2 * _SKEW_PROBE**2)
+    length = np.sqrt(pull @ covariance @ pull)
+    # Past a standard deviation the expansion no longer holds, and so has less and less to say.
+    return -covariance @ pull / max(1.0, length**2) if np.isfinite(length) else np.zeros(len(pull))
 
 
 class Search:
@@ -140,12 +154,26 @@ def _is_positive(matrix: np.ndarray) -> bool:
     return bool((np.linalg.eigvalsh(matrix * scale * scale[:, None]) > -1e-12).all())
 
 
+def _alone(term: Term) -> Term:
+    return term._replace(columns=np.arange(len(term.columns)))
+
+
+def _gradients_around(
+    term: Term, point: np.ndarray, covariance: np.ndarray, length: float
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """One term's gradient a step either way along each axis of its values' posterior, and those steps."""
+    steps = length * _root(inverse(covariance[np.ix_(term.columns, term.columns)])).T
+    ahead, behind = (
+        [score([_alone(term)], point[term.columns] + sign * step)[0] for step in steps] for sign in (1, -1)
+    )
+    return np.array(ahead), np.array(behind), steps
+
+
 def _observed_curvature(terms: Sequence[Term], point: np.ndarray, information: np.ndarray) -> np.ndarray:
     covariance, curvature = inverse(information), np.zeros_like(information)
     for term in terms:
-        block, alone = np.ix_(term.columns, term.columns), [term._replace(columns=np.arange(len(term.columns)))]
-        steps, at = _PROBE * _root(inverse(covariance[block])).T, point[term.columns]
-        changes = np.array([score(alone, at + step)[0] - score(alone, at - step)[0] for step in steps]) / 2
+        ahead, behind, steps = _gradients_around(term, point, covariance, _PROBE)
+        block, changes = np.ix_(term.columns, term.columns), (ahead - behind) / 2
         if not np.isfinite(changes).all():
             return information
         whitened, back = changes @ steps.T, np.linalg.inv(steps)
