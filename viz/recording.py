@@ -11,6 +11,7 @@ import numpy as np
 
 import msgpass as mp
 from msgpass import checks, frames
+from msgpass.engine.blueprint import Blueprint
 from msgpass.records import Records
 
 
@@ -29,7 +30,7 @@ class Run:
         rule: mp.Rule | None = None,
         seed: int | None = None,
     ) -> None:
-        takers = {name: unit for name, unit in circuit.units.items() if unit.width}
+        takers = Blueprint.of(circuit).takers
         if isinstance(data, Integral):
             data = _drawn(takers, checks.whole(data, "The number of samples"), dt, seed)
         records = Records(takers, data, dt, times)
