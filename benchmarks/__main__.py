@@ -1,4 +1,4 @@
-"""Print the benchmark tables. Each suite is a module here with a function `rows()`."""
+"""Print the benchmark tables. Each suite is a module here with a function `rows()`, or a `main()` of its own."""
 
 import importlib
 import platform
@@ -8,14 +8,19 @@ import jax
 
 from benchmarks.timing import print_table
 
-SUITES = ("hmm", "flow")
+SUITES = ("hmm", "flow", "kalman", "network", "closed_loop", "stepping", "scale")
 
 
 def main() -> None:
     print(f"Python {platform.python_version()}, JAX {jax.__version__} on {jax.default_backend()}")
     for name in sys.argv[1:] or SUITES:
         suite = importlib.import_module(f"benchmarks.{name}")
-        print_table(str(suite.__doc__).splitlines()[0], suite.rows())
+        title = str(suite.__doc__).splitlines()[0]
+        if hasattr(suite, "rows"):
+            print_table(title, suite.rows())
+        else:
+            print(f"\n{title}\n", flush=True)
+            suite.main()
 
 
 main()

@@ -1,4 +1,4 @@
-"""Start-up and growth with size, each in a new process. Run with `python -m benchmarks.scale`."""
+"""Start-up and growth with size, each in a new process."""
 
 import json
 import resource

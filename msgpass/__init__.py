@@ -1,6 +1,29 @@
 """Factor-graph message passing for active inference."""
 
 from msgpass.batch import Batch, Traces
+from msgpass.categorical import (
+    BestPath,
+    Categorical,
+    CategoricalPort,
+    Conditional,
+    Control,
+    CustomLikelihood,
+    Dirichlet,
+    FixedLag,
+    GaussianLikelihood,
+    Likelihood,
+    Outcome,
+    PoissonLikelihood,
+    Potential,
+    SoftOutcome,
+    Switch,
+    Transition,
+    decode,
+    learned,
+    rewind,
+    sample_paths,
+    with_propagation,
+)
 from msgpass.circuit import Circuit
 from msgpass.errors import (
     ConvergenceError,
@@ -19,6 +42,17 @@ from msgpass.errors import (
 from msgpass.inference import fit, forecast, sample, smooth
 from msgpass.message import Belief, Message, Messages
 from msgpass.normal import Normal
+from msgpass.observer import (
+    Comparison,
+    EdgeWeight,
+    Kalman,
+    UnitValue,
+    compare,
+    fit_activity,
+    log_evidence_function,
+    reduce,
+    reductions,
+)
 from msgpass.ports import Edge, Inbox, Port
 from msgpass.results import Draw, Fit
 from msgpass.rules.base import Rule
@@ -28,6 +62,7 @@ from msgpass.running import run
 from msgpass.schedule import Step
 from msgpass.scheduler import Scheduler
 from msgpass.simulation import couple, simulate
+from msgpass.storage import StorageError, load, save
 from msgpass.sweeping import sweep
 from msgpass.trace import Trace
 from msgpass.unit import Context, Unit
@@ -39,9 +74,90 @@ from msgpass.units.signal import Input, Observation
 from msgpass.units.state import Cause, Hidden
 from msgpass.units.world import World
 
-# isort: split
-from msgpass.categorical import *  # noqa: F403
-from msgpass.observer import *  # noqa: F403
-from msgpass.storage import *  # noqa: F403
-
 __version__ = "0.1.0"
+
+__all__ = [
+    "Action",
+    "Batch",
+    "Belief",
+    "BestPath",
+    "Categorical",
+    "CategoricalPort",
+    "Cause",
+    "Circuit",
+    "Comparison",
+    "Conditional",
+    "Context",
+    "Control",
+    "ConvergenceError",
+    "CustomLikelihood",
+    "Dirichlet",
+    "DivergenceError",
+    "Draw",
+    "Edge",
+    "EdgeWeight",
+    "Error",
+    "Euler",
+    "Fit",
+    "FixedLag",
+    "Flow",
+    "FunctionError",
+    "GaussianLikelihood",
+    "Hidden",
+    "ImpossibleObservationError",
+    "Inbox",
+    "Input",
+    "InputError",
+    "Interrupted",
+    "Kalman",
+    "Likelihood",
+    "LogPrecision",
+    "Message",
+    "Messages",
+    "MsgpassError",
+    "Normal",
+    "Observation",
+    "OrderError",
+    "Outcome",
+    "Parameter",
+    "PoissonLikelihood",
+    "Port",
+    "Potential",
+    "Rule",
+    "Scheduler",
+    "SlowResponseWarning",
+    "SoftOutcome",
+    "Step",
+    "StoppedError",
+    "StorageError",
+    "Switch",
+    "Trace",
+    "Traces",
+    "Transition",
+    "Unit",
+    "UnitValue",
+    "UnknownNameError",
+    "WiringError",
+    "World",
+    "compare",
+    "couple",
+    "decode",
+    "fit",
+    "fit_activity",
+    "forecast",
+    "learned",
+    "load",
+    "log_evidence_function",
+    "output_size",
+    "reduce",
+    "reductions",
+    "rewind",
+    "run",
+    "sample",
+    "sample_paths",
+    "save",
+    "simulate",
+    "smooth",
+    "sweep",
+    "with_propagation",
+]

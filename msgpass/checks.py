@@ -81,3 +81,10 @@ def labels(given: Any, size: int, what: str = "labels") -> tuple[Any, ...] | Non
     if any(name is None or name != name for name in names):
         raise InputError(f"{what} cannot hold None or NaN, which mark missing samples.")
     return names
+
+
+def generator(seed: Any) -> np.random.Generator:
+    try:
+        return np.random.default_rng(seed)
+    except (TypeError, ValueError):
+        raise InputError(f"seed must be a whole number, 0 or more, or a NumPy generator, not {seed!r}.") from None

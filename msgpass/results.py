@@ -42,7 +42,8 @@ class Fit:
 
     def __repr__(self) -> str:
         rows = [[name, brief(mean), brief(self.stds.get(name, ""))] for name, mean in self.means.items()]
-        return f"Fit with log evidence {self.log_evidence:.8g}\n{table([['name', 'mean', 'std'], *rows])}"
+        title = "Fit" if self.details.get("converged", True) else "Unconverged fit"
+        return f"{title} with log evidence {self.log_evidence:.8g}\n{table([['name', 'mean', 'std'], *rows])}"
 
 
 def _look_up(values: Mapping[str, np.ndarray], name: str, what: str) -> np.ndarray:

@@ -5,8 +5,6 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-import numpy as np
-
 from msgpass import checks, frames
 from msgpass.circuit import Circuit
 from msgpass.errors import InputError
@@ -68,5 +66,5 @@ def simulate(
         checks.whole(samples, "samples", least=0, most=checks.MOST_VALUES // bound.width),
         float(checks.number(dt, "dt")),
     )
-    disturbances = bound.disturbances(samples, dt, np.random.default_rng(seed), force, sensor_noise)
+    disturbances = bound.disturbances(samples, dt, checks.generator(seed), force, sensor_noise)
     return run(coupled, {**data, WORLD: disturbances}, dt, rule=rule, record=record)

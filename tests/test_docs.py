@@ -5,6 +5,10 @@ from pathlib import Path
 
 import pytest
 
+import graphs
+import msgpass
+import viz
+
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 BLOCK = re.compile(r"^```python\n(.*?)^```", re.MULTILINE | re.DOTALL)
@@ -27,3 +31,9 @@ def test_links_lead_somewhere():
         (page, link) for page in PAGES for link in re.findall(r"\]\((?!http)([^)#\s]+)", BLOCK.sub("", text_of(page)))
     ]
     assert [(page.name, link) for page, link in links if not (page.parent / link).exists()] == []
+
+
+def test_the_api_page_lists_exactly_the_public_names():
+    packages = {"mp": msgpass, "graphs": graphs, "viz": viz}
+    listed = set(re.findall(r"`((?:mp|graphs|viz)\.\w+)`", text_of(ROOT / "docs" / "api.md")))
+    assert listed == {f"{alias}.{name}" for alias, package in packages.items() for name in package.__all__}

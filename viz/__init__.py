@@ -13,3 +13,20 @@ from viz.plots import (
     plot_trace,
 )
 from viz.replaying import Replay, replay
+
+__all__ = [
+    "Picture",
+    "Replay",
+    "VIEWS",
+    "draw",
+    "panels",
+    "plot_action",
+    "plot_beliefs",
+    "plot_errors",
+    "plot_free_energy",
+    "plot_learning",
+    "plot_probabilities",
+    "plot_trace",
+    "replay",
+    "write_graphml",
+]

@@ -107,7 +107,7 @@ def _rows(record: Any) -> Any:
 
 def _drawn(takers: Mapping[str, mp.Unit], samples: int, dt: float | None, seed: int | None) -> dict[str, np.ndarray]:
     interval = float(checks.number(1.0 if dt is None else dt, "dt"))
-    blocks = {name: unit.draws(samples, interval, np.random.default_rng(seed)) for name, unit in takers.items()}
+    blocks = {name: unit.draws(samples, interval, checks.generator(seed)) for name, unit in takers.items()}
     drawn = {name: next(block) for name, block in blocks.items() if block is not None}
     if not drawn:
         raise mp.InputError("A number of samples stands for the data only in a circuit from mp.couple(circuit, world).")

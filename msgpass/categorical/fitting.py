@@ -68,7 +68,7 @@ def fit(
     limits = checks.whole(iterations, "iterations"), float(checks.number(tolerance, "tolerance", zero_allowed=True))
     if restarts is None:
         restarts = _RESTARTS_FOR_TWINS if learner.has_twins() else 0
-    random = np.random.default_rng(seed)
+    random = checks.generator(seed)
     starts = learner.random_starts(checks.whole(restarts, "restarts", least=0), random)
     with Progress(None if restarts else iterations, "EM steps") as learner.progress:
         climbs = [learner.climb({}, *limits)]

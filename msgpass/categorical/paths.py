@@ -49,7 +49,7 @@ def decode(circuit: Circuit, data: Any) -> Any:
 def sample_paths(circuit: Circuit, data: Any, draws: int = 1, *, seed: Any = None) -> dict[str, np.ndarray]:
     """Paths drawn from the posterior: for each hidden state, its labels in an array of shape (draws, samples)."""
     samples = Samples.of(Records(takers_of(circuit, "sample_paths"), data, None, None))
-    drawn = draw_paths(circuit, samples, checks.whole(draws, "draws"), np.random.default_rng(seed))
+    drawn = draw_paths(circuit, samples, checks.whole(draws, "draws"), checks.generator(seed))
     return {name: labelled(indices, circuit[name].labels) for name, indices in drawn.items()}
 
 

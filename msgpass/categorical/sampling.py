@@ -34,7 +34,7 @@ def sample(
     data: Mapping[str, Any] | None = None,
 ) -> Draw:
     """`data` holds the records of controls and known inputs. `truth` holds each hidden state's labels."""
-    takers, count, random = takers_of(circuit, "sample"), checks.whole(samples, "samples"), np.random.default_rng(seed)
+    takers, count, random = takers_of(circuit, "sample"), checks.whole(samples, "samples"), checks.generator(seed)
     streams = unobserved(takers, count, data, [name for name, unit in takers.items() if unit.required], "data")
     moments = Clock(dt, times).times_of(count)
     factors: dict[str, Any] = {name: unit for name, unit in circuit.units.items() if isinstance(unit, Factor)}

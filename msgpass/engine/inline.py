@@ -47,7 +47,9 @@ def compile_step(step: Callable[..., Any], constants: list[Any], state: list[Any
         return jnp.concatenate([after, outcome])
 
     # Each float travels as two 32-bit halves, which JAX leaves alone whatever its precision setting is.
-    example = jax.ShapeDtypeStruct((sum(sizes), 2), np.uint32, sharding=jax.sharding.SingleDeviceSharding(_device()))
+    example = jax.ShapeDtypeStruct(
+        (sum(sizes), 2), np.uint32, sharding=jax.sharding.make_single_device_sharding(_device())
+    )
     return functools.partial(_caller, compile_function(flat, example, reads_all=True), *sizes)
 
 
