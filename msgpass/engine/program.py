@@ -87,7 +87,7 @@ class Program:
 
         def body(constants: Any, state: RunState, index: Any, rows: dict[str, Any]) -> tuple[Any, Any, Any]:
             network = Network(constants, self._mode._replace(steady=steady))
-            state = network.perform(_observe(network, state, index, rows), network.schedule)
+            state = network.perform(begin_sample(network, state, index, rows), network.schedule)
             return state, recorded(network, state, selection), network.faults(state)
 
         key = ("loop", selection, steady)
@@ -135,7 +135,7 @@ class Program:
 
     def _observe_rows(self, network: Network, state: RunState, rows: Any) -> RunState:
         streams = dict(zip([*self.widths, CLOCK], jnp.split(rows, np.cumsum(list(self.widths.values())), 1)))
-        return _observe(network, state, streams[CLOCK][0, 3].astype(int), streams)
+        return begin_sample(network, state, streams[CLOCK][0, 3].astype(int), streams)
 
     def record(self, selection: Selection) -> Callable[..., Any]:
         return self.function(selection, lambda network, state: recorded(network, state, selection))
@@ -169,7 +169,7 @@ class Program:
 _program = functools.lru_cache(_KEPT_PROGRAMS)(Program)
 
 
-def _observe(network: Network, state: RunState, index: Any, rows: Mapping[str, Any]) -> RunState:
+def begin_sample(network: Network, state: RunState, index: Any, rows: Mapping[str, Any]) -> RunState:
     clock = rows[CLOCK]
     if network.mode.steady:
         tick = Tick(index, clock[0, 0], network.dt, jnp.array(True))

@@ -14,6 +14,7 @@ import jax.numpy as jnp
 
 from msgpass.learning.evidence import Evidence, Learned
 from msgpass.observer.filtering import Observer, obstacle
+from msgpass.observer.model import joined
 from msgpass.units.error import Error
 from msgpass.units.parameter import is_prior
 
@@ -22,6 +23,7 @@ if TYPE_CHECKING:
 
 # Each sample costs about (learned values) x (error channels)³.
 _MOST_VALUES, _MOST_WORK = 200, 200_000
+_LOST = 1e100
 _OUTLYING = 6.0  # standard deviations of a sample's summed squared error
 
 
@@ -41,14 +43,16 @@ def applies_to(wiring: Wiring) -> bool:
     return obstacle(wiring) is None
 
 
-def start_observer(learned: Learned, state: RunState) -> tuple[Any, Any]:
-    """The observer's memory, and its derivative by each learned value."""
+def start_observer(learned: Learned, state: RunState) -> tuple[Any, Any, Any]:
+    """The observer's memory, its derivative by each learned value, and the memory to begin again from."""
     memory = Observer(learned.network, state).start()
-    return memory, jax.tree.map(lambda leaf: jnp.zeros((learned.size, *leaf.shape)), memory)
+    return memory, jax.tree.map(lambda leaf: jnp.zeros((learned.size, *leaf.shape)), memory), memory
 
 
-def ideal_evidence(learned: Learned, state: RunState, carried: tuple[Any, Any]) -> tuple[Evidence, tuple[Any, Any]]:
-    observer = Observer(learned.network, state)
+def ideal_evidence(
+    learned: Learned, state: RunState, carried: tuple[Any, Any, Any]
+) -> tuple[Evidence, tuple[Any, Any, Any]]:
+    observer, first = Observer(learned.network, state), carried[2]
 
     def advance(memory: Any, shift: Any) -> tuple[tuple[Any, Any, Any], Any]:
         after, surprise = observer.advance(memory, _shifted(learned, state, shift))
@@ -75,7 +79,21 @@ def ideal_evidence(learned: Learned, state: RunState, carried: tuple[Any, Any]) 
         trust = jnp.minimum(1.0, (count + _OUTLYING * jnp.sqrt(2 * count) + _OUTLYING) / squares.sum())
     score = -trust * (shifts * z).sum(axis=1) + (stretches * (trust * squares - 1)).sum(axis=1) / 2
     information = (trust * shifts[:, None] * shifts + stretches[:, None] * stretches / 2).sum(axis=2)
-    return Evidence(score, information), (memory, memory_slopes)
+    # A filter that has lost the track teaches nothing: it begins again from the present beliefs.
+    lost = ~(jnp.abs(information).sum() + jnp.abs(score).sum() + jnp.abs(memory.belief.mean).sum() < _LOST)
+    fresh = first._replace(belief=first.belief._replace(mean=_believed(observer, state)))
+    kept = jax.tree.map(lambda new, old: jnp.where(lost, new, old), fresh, memory)
+    score, information, memory_slopes = jax.tree.map(
+        lambda a: jnp.where(lost, 0.0, a), (score, information, memory_slopes)
+    )
+    return Evidence(score, information), (kept, memory_slopes, first)
+
+
+def _believed(observer: Observer, state: RunState) -> Any:
+    model = observer.model
+    return jnp.pad(
+        joined(state.units[name]["mean"][0] for name in model.layout.carried), (0, model.size - model.carried)
+    )
 
 
 def _shifted(learned: Learned, state: RunState, shift: Any) -> RunState:

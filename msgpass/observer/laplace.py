@@ -9,6 +9,7 @@ import numpy as np
 
 from msgpass.errors import ConvergenceError
 
+_RESOLUTION = 1e-14  # of a float, relative to its size
 _SETTLED = 1e-4  # the squared length of the next step, in posterior standard deviations
 _MOST_FOR_HESSIAN = 16  # values in one term. Past that, the expected curvature stands for the observed one
 _PROBE, _SKEW_PROBE = 0.1, 0.5  # in posterior standard deviations, for differences of the gradient
@@ -107,6 +108,8 @@ class Search:
             # At a saddle, a kink or a jump the gradient is no guide, so look around.
             if better is None or energy - better[1] < 1e-3 * min(distance, 1.0):
                 around = _look_around(terms, *(better or (point, energy)), information, curvature)
+                if around is None and (np.diag(inverse(information)) < (_RESOLUTION * point) ** 2).any():
+                    break  # so sharp a peak is a filter gone chaotic, and no evidence
                 if around is None:
                     return Mode(*(better or (point, energy)), curvature if is_minimum else information, iteration)
                 better = around
@@ -116,7 +119,7 @@ class Search:
         cause = f"its next step is still {np.sqrt(distance):.2g} posterior standard deviations long"
         raise ConvergenceError(
             f"The fit has not converged after {iteration} iterations: "
-            f"{cause if iteration == self._most else 'the evidence has no finite gradient there'}. Raise `iterations`, "
+            f"{cause if iteration == self._most else 'the evidence has no usable gradient there'}. Raise `iterations`, "
             "narrow the priors or move them nearer to the data, or fix a value that the data cannot determine."
         )
 

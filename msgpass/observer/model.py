@@ -254,7 +254,7 @@ class Model:
         blocks = []
         for name in self.measured:
             if self.links[name]:
-                blocks.append(spreads[name] * np.sqrt(colour.WHITE_SHARE))
+                blocks.append(spreads[name] * jnp.sqrt(colour.white_share(self.errors[name].noise.width, self.dt)))
             else:  # white noise on a motion is stated per unit time
                 blocks.append(spreads[name] / (jnp.sqrt(self.dt) if self.errors[name].compared_port == "motion" else 1))
         return block_diagonal(blocks)

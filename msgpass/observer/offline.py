@@ -16,7 +16,8 @@ from msgpass.engine.blueprint import Blueprint
 from msgpass.engine.kernel import compile_function
 from msgpass.engine.loop import Loop, Outcome
 from msgpass.engine.network import Network, RunState, Setup
-from msgpass.engine.program import CLOCK, Program, _observe, launch
+from msgpass.engine.program import Program, begin_sample, launch
+from msgpass.engine.recording import CLOCK
 from msgpass.errors import DivergenceError, InputError, about
 from msgpass.observer.filtering import Observer, Usual
 from msgpass.observer.layout import require_representable
@@ -80,7 +81,7 @@ class Machine:
         return {name: state.units[name] for name in self.program.widths}
 
     def observe(self, observer: Observer, state: RunState, signals: Any, index: Any, rows: Any) -> RunState:
-        return _observe(observer.model.network, state._replace(units=state.units | signals), index, rows)
+        return begin_sample(observer.model.network, state._replace(units=state.units | signals), index, rows)
 
     def widths(self, steady: bool) -> dict[str, int]:
         return self.program.widths | {CLOCK: 1 if steady else 3}
