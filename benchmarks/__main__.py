@@ -8,7 +8,8 @@ import jax
 
 from benchmarks.timing import print_table
 
-SUITES = ("hmm", "flow", "kalman", "network", "closed_loop", "stepping", "scale")
+# "scale" goes first: its processes inherit this one's peak memory.
+SUITES = ("scale", "hmm", "flow", "kalman", "network", "closed_loop", "stepping")
 
 
 def main() -> None:
