@@ -26,15 +26,10 @@ def sensor_blocks(
     )
 
 
-def motion_noise(random: np.random.Generator, count: int, size: int, step: float, smoothness: float) -> np.ndarray:
-    """Averages over `count` intervals of length `step`. White noise has variance 1 for each unit of time."""
-    return next(motion_blocks(random, count, size, step, smoothness))
-
-
 def motion_blocks(
     random: np.random.Generator, count: int, size: int, step: float, smoothness: float
 ) -> Iterator[np.ndarray]:
-    """One endless record of `motion_noise`, `count` intervals at a time."""
+    """Endless averages over intervals of length `step`, `count` at a time. White noise has variance 1 per unit time."""
     if smoothness == 0:
         return (block / np.sqrt(step) for block in sensor_blocks(random, count, size, step, 0))
     if smoothness > 30 * step:  # the average is the value, and the differences below would lose their digits
