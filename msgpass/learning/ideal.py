@@ -13,8 +13,10 @@ import jax
 import jax.numpy as jnp
 
 from msgpass.learning.evidence import Evidence, Learned
-from msgpass.observer.filtering import Observer, obstacle
+from msgpass.observer.filtering import Observer
+from msgpass.observer.layout import obstacle
 from msgpass.observer.model import joined
+from msgpass.observer.thinning import Thinning
 from msgpass.units.error import Error
 from msgpass.units.parameter import is_prior
 
@@ -45,23 +47,29 @@ def applies_to(wiring: Wiring) -> bool:
 
 def start_observer(learned: Learned, state: RunState) -> tuple[Any, Any, Any]:
     """The observer's memory, its derivative by each learned value, and the memory to begin again from."""
-    memory = Observer(learned.network, state).start()
+    observer = Observer(learned.network, state)
+    memory = observer.start()._replace(thinning=jax.tree.map(jnp.asarray, Thinning.none(observer.model)))
     return memory, jax.tree.map(lambda leaf: jnp.zeros((learned.size, *leaf.shape)), memory), memory
 
 
 def ideal_evidence(
     learned: Learned, state: RunState, carried: tuple[Any, Any, Any]
 ) -> tuple[Evidence, tuple[Any, Any, Any]]:
-    observer, first = Observer(learned.network, state), carried[2]
+    observer, (before, before_slopes, first) = Observer(learned.network, state), carried
+    if before.thinning:
+        model = observer.model
+        before = before._replace(
+            thinning=before.thinning.suited_to(model, before.belief.mean, model.given(state, before.vague))
+        )
 
     def advance(memory: Any, shift: Any) -> tuple[tuple[Any, Any, Any], Any]:
         after, surprise = observer.advance(memory, _shifted(learned, state, shift))
         return (after, surprise.errors, surprise.variances), surprise.counted > 0
 
     def along(memory_slope: Any, direction: Any) -> Any:
-        return jax.jvp(advance, (carried[0], jnp.zeros(learned.size)), (memory_slope, direction), has_aux=True)
+        return jax.jvp(advance, (before, jnp.zeros(learned.size)), (memory_slope, direction), has_aux=True)
 
-    found, slopes, counted = jax.vmap(along, out_axes=(None, 0, None))(carried[1], jnp.eye(learned.size))
+    found, slopes, counted = jax.vmap(along, out_axes=(None, 0, None))(before_slopes, jnp.eye(learned.size))
     (memory, errors, variances), (memory_slopes, error_slopes, variance_slopes) = found, slopes
     spread = jnp.sqrt(jnp.where(counted, variances, 1.0))
     z = jnp.where(counted, errors / spread, 0.0)

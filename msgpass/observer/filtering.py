@@ -11,24 +11,14 @@ import numpy as np
 from msgpass.engine.network import Network, RunState
 from msgpass.observer import start
 from msgpass.observer.factors import Gaussian, factorise, ratio
-from msgpass.observer.layout import obstacle
 from msgpass.observer.model import Given, Model, Values, joined, value_and_slopes
+from msgpass.observer.thinning import Thinning
 from msgpass.observer.transition import Transition, transition
 from msgpass.observer.update import Surprise, compress, update
-
-__all__ = ["Innovation", "Memory", "Observer", "obstacle"]
 
 _MOST_CURVED = 16  # carried states, past which the second derivatives of f would cost more than all else
 _NOISE_MOVE = 30.0  # for the slack, a standard deviation of motion noise counts as a move this many times as long
 _CEILING = 10.0  # times the starting variance
-
-
-class Innovation(NamedTuple):
-    """The data minus their prediction from earlier samples. A missing channel has error 0 and variance 1."""
-
-    error: Any
-    covariance: Any
-    seen: Any
 
 
 class Memory(NamedTuple):
@@ -36,6 +26,7 @@ class Memory(NamedTuple):
     vague: Values
     slack: Any
     ceiling: Any  # the variance of each carried state up to which curvature may raise it
+    thinning: Thinning | None = None
 
 
 class Usual(NamedTuple):
@@ -73,19 +64,13 @@ class Observer:
 
         return [memory(hypothesis) for hypothesis in start.hypotheses(model)]
 
-    def step(self, memory: Memory, state: RunState) -> tuple[Memory, Innovation]:
-        memory, surprise = self.advance(memory, state)
-        first = int((~self.model.is_data).sum())  # the data come after all other residuals
-        loadings, seen = surprise.loadings[first:, first:], surprise.counted[first:]
-        covariance = loadings * surprise.variances[first:] @ loadings.T + jnp.diag(1 - seen)
-        return memory, Innovation(loadings @ surprise.errors[first:], covariance, seen)
-
     def advance(self, memory: Memory, state: RunState) -> tuple[Memory, Surprise]:
-        """`step`, with the errors made independent."""
-        given = self.model.given(state, memory.vague)
+        given, thinning = self.model.given(state, memory.vague), memory.thinning
+        if thinning is not None:
+            thinning, given = thinning.step(self.model, given, state.tick.interval)
         prior = self.predict(memory, self.model.carried_over(memory.belief.mean), given, state)
         posterior, surprise = update(self.model, prior, given, prior.mean)
-        return memory._replace(belief=compress(posterior)), surprise
+        return memory._replace(belief=compress(posterior), thinning=thinning), surprise
 
     def predict(self, memory: Memory, point: Any, given: Given, state: RunState, curved: Any = True) -> Gaussian:
         """The belief just before the sample, linearised about the path from `point`. The old sources come first."""

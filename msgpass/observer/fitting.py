@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import contextlib
+import dataclasses
 import itertools
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple
 
+import jax
 import numpy as np
 
 from msgpass import checks
@@ -14,13 +16,13 @@ from msgpass.circuit import Circuit
 from msgpass.errors import ConvergenceError, DivergenceError, InputError
 from msgpass.observer.laplace import Mode, Search, Term, energy_at, inverse, score, skew
 from msgpass.observer.layout import Layout
-from msgpass.observer.likelihood import Likelihood, prior_errors
+from msgpass.observer.likelihood import Likelihood, first_thinning, prior_errors
 from msgpass.observer.offline import Offline
+from msgpass.observer.thinning import Thinning, may_thin
 from msgpass.observer.unknowns import Unknowns
 from msgpass.progress import Progress
 from msgpass.records import Records
 from msgpass.results import Fit
-from msgpass.units.error import MODULATOR
 from msgpass.units.parameter import LogPrecision
 
 _OPENING, _LENGTHENING = 50, 4  # a long record is met by stages, so that a wrong frequency cannot slip a cycle
@@ -35,18 +37,18 @@ _SLACK_PENALTY = 2.0  # as in the hypotheses' prior weights
 def fit_records(circuit: Circuit, records: Sequence[Records], per_record: Iterable[str], iterations: int) -> Fit:
     problem = _Problem(circuit, records, per_record)
     unknowns, most = problem.unknowns, checks.whole(iterations, "iterations")
-    mode, shift = Mode(np.zeros(0), 0.0, np.zeros((0, 0)), 0), np.zeros(0)
+    whole = mode = Mode(np.zeros(0), 0.0, np.zeros((0, 0)), 0)
     if unknowns.size:
         with Progress(None, "iterations") as progress, np.errstate(all="ignore"):
             counter = itertools.count(1)
-            mode, shift = problem.search(most, lambda: progress.reach(next(counter)))
+            whole, mode = problem.search(most, lambda: progress.reach(next(counter)))
             mode = mode._replace(iterations=next(counter) - 1)
-    energy = energy_at(problem.priors, mode.point) + problem.free_energy(mode.point)
-    mode = mode._replace(point=mode.point + shift, energy=energy)
+    whole = whole._replace(energy=energy_at(problem.priors, whole.point) + problem.free_energy(whole.point))
     data = [part for record in records for name, part in record.given.items() if circuit[name].sensory]
     places = {name: {"parameter": name} for name in unknowns.starts}
     removable = [name for name in unknowns.starts if not isinstance(circuit[name], LogPrecision)]
-    return unknowns.report(circuit, places, mode, problem.priors, data, removable)
+    fit = unknowns.report(circuit, places, mode, problem.priors, data, removable)
+    return dataclasses.replace(fit, log_evidence=whole.log_evidence)
 
 
 def learned_in(layout: Layout) -> dict[str, np.ndarray]:
@@ -73,11 +75,15 @@ class _Problem:
         self._is_precision = (
             self.unknowns.spread_out({name: isinstance(circuit[name], LogPrecision) for name in sizes}) > 0
         )
-        self._learns_motion_noise = bool(self._modulators(layout.motions.values()) & self.unknowns.starts.keys())
+        self._learns_motion_noise = bool(self._layout.modulators(layout.motions.values()) & self.unknowns.starts.keys())
+        self._phases: list[list[Any]] = [[Thinning.none(offline.model)] for offline in self._offlines]
         self.priors = [term for name in layout.priors for term in self._prior_terms(name)]
 
-    def search(self, most: int, tick: Callable[[], None]) -> tuple[Mode, np.ndarray]:
-        """The mode, and how far from it the means are. Whatever sets a precision is left at its most probable value."""
+    def search(self, most: int, tick: Callable[[], None]) -> tuple[Mode, Mode]:
+        """The mode given every sample, for the evidence, and the Gaussian about the posterior's means.
+
+        Whatever sets a precision is left at its most probable value.
+        """
         first = self.unknowns.spread_out(self.unknowns.starts)
         spread = np.sqrt(np.diag(inverse(score(self.priors, first)[1])))
         spread = np.where(spread < 1e100, spread, 1 + np.abs(first))  # a flat prior sets no scale
@@ -99,15 +105,26 @@ class _Problem:
         if failure and not modes:
             raise failure
         # Where modes are mirror images, the one that the prior's mean leads to is kept.
-        best = modes[-1] if modes[-1].energy < modes[0].energy - 1e-2 else modes[0]
+        best = whole = modes[-1] if modes[-1].energy < modes[0].energy - 1e-2 else modes[0]
         sets_precision = self.unknowns.spread_out(
-            {name: name in self._modulators(self._layout.errors) for name in self._places}
+            {name: name in self._layout.modulators(self._layout.errors) for name in self._places}
         )
+        if any(may_thin(self._offlines[0].model, record.clock.dt) for record in self._records):
+            best = self._on_thinned(search, np.where(sets_precision, first, whole.mode.point), stages[-1])
         shift = np.zeros(len(first)) if sets_precision.all() else skew(best.terms, best.mode)
-        return best.mode, np.where(sets_precision, 0.0, shift)
+        return whole.mode, best.mode._replace(point=best.mode.point + np.where(sets_precision, 0.0, shift))
 
-    def _modulators(self, errors: Iterable[str]) -> set[str]:
-        return {unit for name in errors for unit in self._layout.sources(name, MODULATOR)}
+    def _on_thinned(self, search: Search, point: np.ndarray, count: int) -> _Found:
+        """The search goes on from `point` with one subset of each record, and ends on the average over several."""
+        phases = []
+        for index, (offline, records) in enumerate(zip(self._offlines, self._records)):
+            constants = offline.unpacked(offline.vector(self.unknowns.values(point, index)))
+            phases.append(jax.device_get(first_thinning(offline.machine)(constants)).phases(records.clock.dt))
+        self._phases = [each[:1] for each in phases]
+        point = self._rescaled(point, count)
+        point = search.mode(self._terms(point, count), point, roughly=True).point
+        self._phases = phases
+        return self._finish(search, point, count)
 
     def free_energy(self, point: np.ndarray) -> float:
         return sum(
@@ -165,7 +182,10 @@ class _Problem:
         terms = self._terms(point, count)
         tries = [(terms, _SLACK_PENALTY * self._slack)]
         if self._slack:  # it was a help on the way, but must not stand in for noise that is to be learned
-            tries = [(self._terms(point, count, slack=False), 0.0), *([] if self._learns_motion_noise else tries)]
+            tries = [
+                (self._terms(point, count, slack=False), 0.0),
+                *([] if self._learns_motion_noise else tries),
+            ]
         found = []
         for terms, penalty in tries:
             try:
@@ -186,8 +206,10 @@ class _Problem:
                 leader = offline.leader(prepared, signals, mixture, records, used)
             memory = mixture.member(leader)
             self._slack += bool(memory.slack.any())
-            likelihood = Likelihood(offline, records, memory._replace(slack=np.asarray(memory.slack * slack)), used)
-            terms.append(self._term(index, list(self.unknowns.starts), likelihood))
+            memory = memory._replace(slack=np.asarray(memory.slack * slack))
+            for phase in (phases := self._phases[index]):
+                likelihood = Likelihood(offline, records, memory._replace(thinning=phase), used)
+                terms.append(self._term(index, list(self.unknowns.starts), likelihood)._replace(weight=1 / len(phases)))
         return terms
 
     def _prior_terms(self, name: str) -> list[Term]:

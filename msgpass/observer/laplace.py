@@ -25,6 +25,7 @@ class Term(NamedTuple):
 
     columns: np.ndarray
     evaluate: Callable[[np.ndarray, np.ndarray], tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]]
+    weight: float = 1.0
 
 
 class Mode(NamedTuple):
@@ -33,12 +34,17 @@ class Mode(NamedTuple):
     precision: np.ndarray
     iterations: int
 
+    @property
+    def log_evidence(self) -> float:
+        """By Laplace's approximation."""
+        return float(np.linalg.slogdet(2 * np.pi * inverse(self.precision))[1] / 2 - self.energy)
+
 
 def energy_at(terms: Sequence[Term], point: np.ndarray) -> float:
     total = 0.0
     for term in terms:
         errors, spreads, _, _ = term.evaluate(point[term.columns], np.zeros((0, len(term.columns))))
-        total += (errors @ errors + spreads.sum()) / 2
+        total += term.weight * (errors @ errors + spreads.sum()) / 2
         if not np.isfinite(total):
             return np.inf
     return float(total)
@@ -49,8 +55,10 @@ def score(terms: Sequence[Term], point: np.ndarray) -> tuple[np.ndarray, np.ndar
     gradient, information = np.zeros(len(point)), np.zeros((len(point), len(point)))
     for term in terms:
         errors, _, shifts, stretches = term.evaluate(point[term.columns], np.eye(len(term.columns)))
-        gradient[term.columns] += shifts @ errors + stretches.sum(axis=1) / 2
-        information[np.ix_(term.columns, term.columns)] += shifts @ shifts.T + stretches @ stretches.T / 4
+        gradient[term.columns] += term.weight * (shifts @ errors + stretches.sum(axis=1) / 2)
+        information[np.ix_(term.columns, term.columns)] += term.weight * (
+            shifts @ shifts.T + stretches @ stretches.T / 4
+        )
     return gradient, information
 
 

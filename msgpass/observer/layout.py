@@ -65,6 +65,10 @@ class Layout:
         edges = (self.edges[index] for index in self._routes.incoming[name])
         return {edge.source for edge in edges if edge.target_port.startswith(begins) and edge.source != name}
 
+    def modulators(self, errors: Iterable[str]) -> set[str]:
+        """The units that set the precisions of some errors."""
+        return {unit for name in errors for unit in self.sources(name, MODULATOR)}
+
     def sole_state(self, name: str) -> str | None:
         """The state unit that an error compares, if it compares just one, component by component."""
         edges = [self.edges[index] for index in self.into(name, self.errors[name].compared_port)]

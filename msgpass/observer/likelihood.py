@@ -15,6 +15,7 @@ from msgpass.observer.filtering import Memory, Observer
 from msgpass.observer.mixture import Mixture
 from msgpass.observer.model import joined
 from msgpass.observer.offline import KEPT, Constants, Machine, Offline, blank
+from msgpass.observer.thinning import Thinning
 from msgpass.records import Records
 from msgpass.structure import Skeleton
 
@@ -60,14 +61,14 @@ def _compile(machine: Machine, first: Skeleton, steady: bool, rows: int) -> Call
         signals, at = through_record(machine, constants._replace(vector=vector), memory.vague, streams, steady)
 
         def step(loop: tuple[Any, ...]) -> tuple[Any, ...]:
-            index, _, signals, belief, found = loop
+            index, _, signals, (belief, thinning), found = loop
             observer, state = at(signals, index)
-            after, surprise = observer.advance(memory._replace(belief=belief), state)
+            after, surprise = observer.advance(memory._replace(belief=belief, thinning=thinning), state)
             row = jnp.stack(surprise.whitened())
             found = jax.lax.dynamic_update_index_in_dim(found, row, index, 0)
-            return index + 1, jnp.isfinite(row.sum()), machine.signals(state), after.belief, found
+            return index + 1, jnp.isfinite(row.sum()), machine.signals(state), (after.belief, after.thinning), found
 
-        start = (0, True, signals, memory.belief, jnp.zeros((rows, 2, len(machine.model.is_data))))
+        start = (0, True, signals, (memory.belief, memory.thinning), jnp.zeros((rows, 2, len(machine.model.is_data))))
         return jax.lax.while_loop(lambda loop: (loop[0] < count) & loop[1], step, start)[-1]
 
     def along(constants: Constants, direction: Any, *fixed: Any) -> Any:
@@ -102,6 +103,20 @@ def prior_errors(machine: Machine) -> Callable[..., Any]:
         return jax.tree.map(lambda *parts: jnp.concatenate(parts), *both)
 
     return compile_function(along, machine.example, machine.example.vector)
+
+
+@functools.lru_cache(KEPT)
+def first_thinning(machine: Machine) -> Callable[..., Thinning]:
+    """constants -> the thinning that suits the motion about the starting guess."""
+
+    def thinning(constants: Constants) -> Thinning:
+        observer, state = machine.open(constants)
+        model, none = observer.model, Thinning.none(observer.model)
+        assert none is not None
+        vague = model.by_state(jnp.zeros(model.state_size))
+        return none.suited_to(model, model.guess(), model.given(state, vague))
+
+    return compile_function(thinning, machine.example)
 
 
 def pure_log_evidence(offline: Offline, records: Records, first: Mixture) -> Callable[[Mapping[str, Any]], Any]:

@@ -27,6 +27,7 @@ class Given(NamedTuple):
     seen: Any  # 1 where they have data
     slow: dict[int, Any]  # the message on each edge from a parameter
     vague: Values  # for each state unit, a standard deviation that stands for no knowledge
+    wanted: Any = True  # False for each residual that is passed over although it has data
 
     def earlier(self, time: Any) -> Given:
         return self._replace(known=self.known - time * self.slope)
@@ -274,7 +275,7 @@ class Model:
                     missing = 1 - given.seen[self.known_places[edge.source]]
                     flag &= ((edge.weight != 0) @ missing if edge.weight.ndim else missing) == 0
             flags.append(flag)
-        return joined(flags) > 0
+        return (joined(flags) > 0) & given.wanted
 
     def _generate(self, name: str, values: Values, noises: Values, spreads: Values, given: Given) -> Any:
         noise = spreads[name] @ noises[name] if name in noises else 0.0

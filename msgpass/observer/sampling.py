@@ -48,7 +48,7 @@ def sample(
     """
     clock, count = Clock(dt, times), checks.whole(samples, "samples")
     offline = Offline(circuit, clock.dt, "sample")
-    model, random = offline.model, np.random.default_rng(seed)
+    model, random = offline.model, checks.generator(seed)
     _require_generative(model)
     when = clock.times_of(count)
     inputs = _known_inputs(model, data or {}, count)

@@ -59,7 +59,7 @@ class Unknowns:
         data: Iterable[np.ndarray],
         removable: list[str],
     ) -> Fit:
-        """Laplace's approximation to the posterior and to the evidence. The circuit takes the shared values."""
+        """The Gaussian about a mode. The circuit takes the shared values."""
         covariance, (pull, precision) = inverse(mode.precision), score(priors, mode.point)
         stds = np.sqrt(np.diag(covariance))
         places = {name: place for name, place in places.items() if name not in self.per_record}
@@ -74,11 +74,10 @@ class Unknowns:
             "iterations": mode.iterations,
             "data": fingerprint(data),
         }
-        log_evidence = float(np.linalg.slogdet(2 * np.pi * covariance)[1] / 2 - mode.energy)
         means, stds = (
             {name: np.asarray(of[columns]) for name, columns in self.columns.items()} for of in (mode.point, stds)
         )
-        return Fit(placed(circuit, places, means), log_evidence, means, stds, details)
+        return Fit(placed(circuit, places, means), mode.log_evidence, means, stds, details)
 
     def _columns(self, name: str, record: int) -> np.ndarray:
         return np.asarray(self.columns[name][record] if name in self.per_record else self.columns[name])

@@ -33,10 +33,10 @@ def test_tangents_of_a_step_match_finite_differences_across_gaps():
         def step(carry, row):
             tick = Tick(row[0], row[0] * 0.5, jnp.array(0.5), jnp.array(False))
             state = network.observe(carry[1], tick, {"y": Sample(row[1], jnp.zeros((0, 2)), jnp.zeros(0))})
-            memory, (error, covariance, _) = observer.step(carry[0], state)
-            return (memory, state), error @ jnp.linalg.solve(covariance, error) + jnp.linalg.slogdet(covariance)[1]
+            memory, surprise = observer.advance(carry[0], state)
+            return (memory, state), surprise.free_energy()
 
-        return -jax.lax.scan(step, (observer.start(), state), (np.arange(len(y)), y))[1].sum() / 2
+        return -jax.lax.scan(step, (observer.start(), state), (np.arange(len(y)), y))[1].sum()
 
     with jax.enable_x64(True):
         along = jax.jit(lambda at, direction: jax.jvp(log_evidence, (at,), (direction,)))
