@@ -16,6 +16,8 @@ MOST_VALUES = 10**9  # in one record or result: 8 GB
 
 def floats(value: Any, what: str) -> np.ndarray:
     """A float64 copy, in which None and masked entries are NaN."""
+    if type(value) is np.ndarray and value.dtype.kind in "fiu":
+        return np.array(value, dtype=float)
     try:
         if np.iscomplexobj(value):
             raise TypeError("complex numbers are not supported")
@@ -47,6 +49,8 @@ def vector(value: Any, what: str, size: int | None = None) -> np.ndarray:
 
 def number(value: Any, what: str, *, zero_allowed: bool = False) -> np.ndarray:
     """One positive number, as a 0-d array so that changing it compiles nothing."""
+    if type(value) is float and 0 < value < np.inf:
+        return np.array(value)
     array = finite(value, what)
     if array.ndim or array < 0 or (array == 0 and not zero_allowed):
         raise InputError(f"{what} must be one number, {'0 or more' if zero_allowed else 'above 0'}, not {value!r}.")

@@ -52,7 +52,8 @@ class Clock:
 
     def times_of(self, count: int) -> np.ndarray:
         if self.times is None:
-            return np.arange(0.0, count) * self.dt
+            times = np.arange(0.0, count)
+            return times if self.dt == 1 else np.multiply(times, self.dt, out=times)
         if len(self.times) != count:
             raise InputError(f"There are {len(self.times)} times for {count} samples.")
         return self.times

@@ -11,6 +11,7 @@ from msgpass import frames
 from msgpass.clock import Clock
 from msgpass.engine.recording import CLOCK
 from msgpass.errors import InputError, about, listing, unknown_name
+from msgpass.rows import repeated
 from msgpass.unit import Unit
 
 
@@ -49,7 +50,7 @@ class Records:
         self.times = self.clock.times_of(self.count)
         self.given = given
         self.streams = {
-            name: given[name] if name in given else np.broadcast_to(np.nan, (self.count, unit.width))
+            name: given[name] if name in given else repeated(np.nan, self.count, unit.width)
             for name, unit in takers.items()
         }
         self._gaps = gaps_in(takers, self.streams)
@@ -57,15 +58,12 @@ class Records:
 
     @property
     def intervals(self) -> np.ndarray:
-        return np.broadcast_to(self.clock.dt, self.count) if self.clock.intervals is None else self.clock.intervals
+        return repeated(self.clock.dt, self.count) if self.clock.intervals is None else self.clock.intervals
 
-    def for_loop(self, lookahead: int) -> dict[str, np.ndarray]:
-        """The streams with the clock among them. Past the end, the last sample repeats."""
+    def for_loop(self) -> dict[str, np.ndarray]:
+        """The streams with the clock among them."""
         clock = self.times[:, None]
         if not self.steady:
             regular = (self.intervals == self.clock.dt) & (True if self._gaps is None else ~self._gaps)
             clock = np.column_stack([self.times, self.intervals, regular])
-        streams = self.streams | {CLOCK: clock}
-        if lookahead and self.count:
-            return {name: np.pad(stream, ((0, lookahead), (0, 0)), "edge") for name, stream in streams.items()}
-        return streams
+        return self.streams | {CLOCK: clock}

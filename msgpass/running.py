@@ -21,6 +21,8 @@ from msgpass.rules.base import Rule
 from msgpass.rules.flow import Flow
 from msgpass.trace import Trace
 
+_DEFAULT_RULE = Flow()
+
 
 @overload
 def run(circuit: Circuit, data: Batch, dt: float | None = None, **options: Any) -> Traces: ...
@@ -49,7 +51,7 @@ def run(  # type: ignore[misc]
 
 
 def run_records(blueprint: Blueprint, records: Records, rule: Rule | None, record: Iterable[str] | None) -> Trace:
-    rule = Flow() if rule is None else rule
+    rule = _DEFAULT_RULE if rule is None else rule
     kept = None if record is None else (record,) if isinstance(record, str) else tuple(record)
     for name in kept or ():
         if name not in blueprint.units:
@@ -59,13 +61,13 @@ def run_records(blueprint: Blueprint, records: Records, rule: Rule | None, recor
     def sweep(started: Launch, group: str, count: int) -> Outcome:
         with jax.enable_x64(True):
             loop = started.program.loop(Selection(group, kept), steady=records.steady)
-            return loop.run(started.constants, started.state, records.for_loop(started.program.lookahead), count)
+            return loop.run(started.constants, started.state, records.for_loop(), count)
 
     with jax.enable_x64(True):
         for careful in (False, True) if blueprint.has_shortcut else (True,):
             started = launch(blueprint, rule, dt, careful=careful)
             outcome = sweep(started, "beliefs", records.count)
-            if not outcome.faults.any():
+            if outcome.faults is None:
                 break
         if records.count and frozen.is_frozen(started.response, dt, records.count):
             # A nonlinear circuit may only have started where its prediction is flat.
@@ -78,13 +80,13 @@ def run_records(blueprint: Blueprint, records: Records, rule: Rule | None, recor
             again = sweep(launch(blueprint, rule, dt, careful=True), group, outcome.done)
         if again.interrupted:
             raise KeyboardInterrupt
-        if again.faults.any():
+        if again.faults is not None:
             raise blueprint.failure(again.faults, again.done, records.times[again.done])
         return again.record
 
     fields = dict(outcome.record)
     trace = Trace(
-        {name: unit.describe() for name, unit in blueprint.units.items() if kept is None or name in kept},
+        blueprint.descriptions if kept is None else {n: d for n, d in blueprint.descriptions.items() if n in fields},
         fields,
         free_energy=fields.pop(CLOCK)["free_energy"],
         times=records.times[: outcome.done],
@@ -94,9 +96,9 @@ def run_records(blueprint: Blueprint, records: Records, rule: Rule | None, recor
         dates=records.clock.dates,
         later={group: functools.partial(fetch, group) for group in ("details", "std")},
     )
-    if outcome.interrupted or outcome.faults.any():
-        done = outcome.done
-        error = Interrupted() if outcome.interrupted else blueprint.failure(outcome.faults, done, records.times[done])
+    if outcome.interrupted or outcome.faults is not None:
+        done, faults = outcome.done, outcome.faults
+        error = Interrupted() if faults is None else blueprint.failure(faults, done, records.times[done])
         error.trace = trace
         raise error
     return trace

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import functools
+import math
 from collections.abc import Sequence
 from typing import Any, Self
 
@@ -13,6 +15,7 @@ from msgpass.errors import InputError
 
 # Each argument of a compiled call costs about as much as copying this many numbers.
 _OWN_ARGUMENT_SIZE = 2048
+_NOTHING = np.zeros(0)
 
 
 class Structured:
@@ -58,12 +61,13 @@ class Skeleton:
     def __init__(self, tree: Any) -> None:
         self._layout: Any
         leaves, self._layout = jax.tree.flatten(tree)
-        self._leaves = tuple(
-            jax.ShapeDtypeStruct(leaf.shape, leaf.dtype) if isinstance(leaf, np.ndarray | jax.Array) else leaf
-            for leaf in leaves
-        )
+        self._places = [index for index, leaf in enumerate(leaves) if isinstance(leaf, np.ndarray | jax.Array)]
+        for index in self._places:
+            leaves[index] = _slot(leaves[index].shape, leaves[index].dtype)
+        self._leaves = tuple(leaves)
         self._hash = hash((self._layout, self._leaves))
-        self.slots = [leaf for leaf in self._leaves if _is_slot(leaf)]
+        self.slots = [leaves[index] for index in self._places]
+        self._sizes = [math.prod(slot.shape) for slot in self.slots]
 
     def __hash__(self) -> int:
         return self._hash
@@ -73,35 +77,39 @@ class Skeleton:
 
     @property
     def packed_slots(self) -> list[jax.ShapeDtypeStruct]:
-        small = sum(slot.size for slot in self.slots if not _is_large(slot))
-        return [jax.ShapeDtypeStruct((small,), np.float64), *filter(_is_large, self.slots)]
+        small = sum(size for size in self._sizes if size < _OWN_ARGUMENT_SIZE)
+        return [jax.ShapeDtypeStruct((small,), np.float64), *self._large(self.slots)]
 
     def arrays(self, tree: Any) -> list[Any]:
         """The arrays of a tree that has this skeleton."""
-        pairs = zip(self._layout.flatten_up_to(tree), self._leaves)
-        arrays = [(leaf, slot) for leaf, slot in pairs if _is_slot(slot)]
-        for leaf, slot in arrays:
-            if np.shape(leaf) != slot.shape:
-                raise InputError(f"A unit's state or message changed shape, from {slot.shape} to {np.shape(leaf)}.")
-        return [leaf if isinstance(leaf, np.ndarray) else jnp.asarray(leaf, slot.dtype) for leaf, slot in arrays]
+        leaves, arrays = self._layout.flatten_up_to(tree), []
+        for index, slot in zip(self._places, self.slots):
+            arrays.append(
+                leaves[index] if type(leaves[index]) is np.ndarray else jnp.asarray(leaves[index], slot.dtype)
+            )
+            if arrays[-1].shape != slot.shape:
+                raise InputError(f"A unit's state or message changed shape, from {slot.shape} to {arrays[-1].shape}.")
+        return arrays
 
     def fill(self, arrays: Sequence[Any]) -> Any:
         """The tree that holds these arrays."""
-        rest = iter(arrays)
-        return self._layout.unflatten(next(rest) if _is_slot(leaf) else leaf for leaf in self._leaves)
+        leaves = list(self._leaves)
+        for index, array in zip(self._places, arrays):
+            leaves[index] = array
+        return self._layout.unflatten(leaves)
 
     def join(self, arrays: Sequence[Any], xp: Any = jnp) -> list[Any]:
-        small = [xp.ravel(array).astype(float) for array in arrays if not _is_large(array)]
-        return [xp.concatenate([xp.zeros(0), *small]), *filter(_is_large, arrays)]
+        small = [array.ravel() for array, size in zip(arrays, self._sizes) if size < _OWN_ARGUMENT_SIZE]
+        return [xp.concatenate([_NOTHING, *small], dtype=float), *self._large(arrays)]
 
     def split(self, packed: Sequence[Any]) -> list[Any]:
         small, large, offset, arrays = packed[0], iter(packed[1:]), 0, []
-        for slot in self.slots:
-            if _is_large(slot):
+        for slot, size in zip(self.slots, self._sizes):
+            if size >= _OWN_ARGUMENT_SIZE:
                 arrays.append(next(large))
             else:
-                arrays.append(small[offset : offset + slot.size].reshape(slot.shape).astype(slot.dtype))
-                offset += slot.size
+                arrays.append(small[offset : offset + size].reshape(slot.shape).astype(slot.dtype))
+                offset += size
         return arrays
 
     def pack(self, tree: Any, xp: Any = jnp) -> list[Any]:
@@ -110,10 +118,8 @@ class Skeleton:
     def unpack(self, packed: Sequence[Any]) -> Any:
         return self.fill(self.split(packed))
 
+    def _large(self, arrays: Sequence[Any]) -> list[Any]:
+        return [array for array, size in zip(arrays, self._sizes) if size >= _OWN_ARGUMENT_SIZE]
 
-def _is_slot(leaf: Any) -> bool:
-    return isinstance(leaf, jax.ShapeDtypeStruct)
 
-
-def _is_large(array: Any) -> bool:
-    return array.size >= _OWN_ARGUMENT_SIZE
+_slot = functools.lru_cache(1024)(jax.ShapeDtypeStruct)

@@ -11,6 +11,7 @@ import numpy as np
 from msgpass.checks import brief
 from msgpass.dates import Dates
 from msgpass.errors import InputError, unknown_name
+from msgpass.rows import copied
 from msgpass.summary import table
 from msgpass.unit import Description
 
@@ -29,7 +30,7 @@ def of_order(values: np.ndarray, order: int | None, name: str) -> np.ndarray:
     orders = values.shape[1] if values.ndim > 2 else 1
     if order is not None and not (isinstance(order, int | np.integer) and 0 <= order < orders):
         raise InputError(f"Unit {name!r} has orders 0 to {orders - 1}, not {order!r}.")
-    return np.array(values if order is None or values.ndim <= 2 else values[:, order])
+    return copied(values if order is None or values.ndim <= 2 else values[:, order])
 
 
 class Trace:

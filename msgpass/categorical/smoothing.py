@@ -17,6 +17,7 @@ from msgpass.categorical.sweeps import BACKWARDS, Pair, Samples, Swept, takers_o
 from msgpass.circuit import Circuit
 from msgpass.errors import OrderError, unknown_name
 from msgpass.records import Records
+from msgpass.rows import side_by_side
 from msgpass.scheduler import Scheduler
 from msgpass.trace import Recorded, Trace
 
@@ -87,6 +88,7 @@ def rewind(circuit: Circuit, data: Any) -> tuple[Circuit, dict[str, Any]]:
     samples = Samples.of(given)
     taken, own = pair.rewound(samples, pair.settled(samples, pair.filtered(samples, careful=True)), BACKWARDS)
     streams = {name: (takers[name], taken.streams[name]) for name in given.given}
+    own = {name: side_by_side(blocks, given.count) for name, blocks in own.items()}
     return pair.back.circuit.copy(), own | {
         name: unit.decode(stream) if isinstance(unit, Discrete) else stream for name, (unit, stream) in streams.items()
     }
@@ -115,7 +117,7 @@ class FixedLag:
         present = {name: [value] for name, value in data.items() if value is not None or name not in self._takers}
         row = self._defaults | records.encode(self._takers, present, position)
         own = forth.own_data(Samples({}, np.array([position]), np.zeros(1), True), self._pair.no_future(1))
-        self.scheduler.step(data | {name: rows[0] for name, rows in own.items()})
+        self.scheduler.step(data | {name: side_by_side(blocks, 1)[0] for name, blocks in own.items()})
         self._rows.append(row)
         self._defaults |= {name: row[name] for name, unit in self._takers.items() if not unit.sensory}
         self._memories.append({name: self.scheduler.get(name, "memory") for name in forth.keepers})

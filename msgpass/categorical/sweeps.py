@@ -19,14 +19,11 @@ from msgpass.categorical.state import Categorical
 from msgpass.categorical.transition import Transition
 from msgpass.circuit import Circuit
 from msgpass.engine.blueprint import Blueprint
-from msgpass.engine.loop import copy_columns
-from msgpass.engine.network import Setup
 from msgpass.engine.program import launch
 from msgpass.engine.recording import CLOCK, Selection
 from msgpass.errors import InputError, listing
 from msgpass.records import Records
 from msgpass.rules.flow import Flow
-from msgpass.structure import Skeleton
 from msgpass.trace import Recorded
 from msgpass.units.signal import Signal
 
@@ -123,21 +120,21 @@ class Sweep:
 
     def own_data(
         self, samples: Samples, given: Mapping[str, Sequence[np.ndarray]], random: Any = None
-    ) -> dict[str, Any]:
-        """The records of the units that take data only in a sweep. `given` holds what comes after the position."""
+    ) -> dict[str, list[np.ndarray]]:
+        """The blocks of data for the units that take any only in a sweep. `given` holds those after the position."""
         data = {}
         for name, unit in self.units.items():
             if isinstance(unit, Node) and unit.width:
                 columns, count = unit.columns(), len(samples.positions)
                 parts = [samples.positions[:, None]] * ("position" in columns) + list(given.get(name, ()))
                 parts += [random.random((count, 1))] if "luck" in columns else []
-                data[name] = _side_by_side(parts)
+                data[name] = parts
         return data
 
     def run(
         self,
         samples: Samples,
-        own: Mapping[str, np.ndarray],
+        own: Mapping[str, list[np.ndarray]],
         units: Iterable[str] | None,
         *,
         careful: bool | None = None,
@@ -145,7 +142,7 @@ class Sweep:
     ) -> Swept:
         """Unless told which, it runs in probabilities, and again in logs if a unit cannot vouch for those."""
         count = len(samples.positions)
-        streams = {**samples.streams, **own, CLOCK: np.broadcast_to(1.0, (count, 1 if samples.steady else 3))}
+        streams = {**samples.streams, **own, CLOCK: np.ones((1, 1 if samples.steady else 3))}
         selection = Selection(group, None if units is None else tuple(units))
         for mode in (careful,) if careful is not None else (False, True) if self.blueprint.has_shortcut else (True,):
             with jax.enable_x64(True):
@@ -153,8 +150,9 @@ class Sweep:
                 outcome = program.loop(selection, steady=samples.steady).run(constants, state, streams, count)
             if outcome.interrupted:
                 raise KeyboardInterrupt
-            if not outcome.faults.any():
+            if outcome.faults is None:
                 return Swept(outcome.record, mode, lambda: program.state.unpack(jax.device_get(outcome.carry)).units)  # noqa: B023
+        assert outcome.faults is not None
         row = outcome.done
         error = self.blueprint.failure(outcome.faults, int(samples.positions[row]), samples.times[row])
         if (starts := samples.positions == 0).sum() > 1:
@@ -166,8 +164,8 @@ class Sweep:
         program: Any = started.program
         if not self._changed:
             return program, started.constants, started.state
-        wiring, setup = self.blueprint.wiring._replace(units=tuple(self.units.values())), Setup(_RULE, np.array(1.0))
-        return program, *program.start(self.blueprint.skeleton.pack(wiring, np), Skeleton(setup).pack(setup, np))[:2]
+        wiring = self.blueprint.wiring._replace(units=tuple(self.units.values()))
+        return program, *program.start(self.blueprint.skeleton.pack(wiring, np), started.settings)[:2]
 
 
 class Pair:
@@ -200,7 +198,7 @@ class Pair:
             # A record's first sample starts from D, so any belief will do as the one before it.
             given[name] = [memory[rows - 1] if isinstance(rows, np.ndarray) else memory[-min(len(memory), 2) :: -1]]
             if self.back.units[name].place.task.choosing:
-                given[name].append(_last_choices(memory, taken.positions, rows, random))
+                given[name].append(_last_choices(memory, taken.positions, random))
         return taken, self.back.own_data(taken, given, random)
 
     def revised(
@@ -241,22 +239,10 @@ class Pair:
         return swept
 
 
-def _side_by_side(parts: Sequence[np.ndarray]) -> np.ndarray:
-    """A part that is one row short repeats its last row."""
-    if len(parts) == 1:
-        return parts[0]
-    joined, start = np.empty((len(parts[0]), sum(part.shape[1] for part in parts))), 0
-    for part in parts:
-        block = joined[:, start : (start := start + part.shape[1])]
-        copy_columns(block[: len(part)], part)
-        block[len(part) :] = part[-1:]
-    return joined
-
-
-def _last_choices(memory: np.ndarray, positions: np.ndarray, rows: Rows, random: Any) -> np.ndarray:
-    """At a record's last sample, the kept states are chosen from their filtered belief."""
-    begins = np.flatnonzero(positions == len(memory) - 1)
-    logs = memory[rows][begins] if isinstance(rows, slice) else memory[rows[begins]]
-    choices = np.zeros((len(positions), 1))
-    choices[begins, 0] = (logs if random is None else logs + random.gumbel(size=logs.shape)).argmax(axis=1)
-    return choices
+def _last_choices(memory: np.ndarray, positions: np.ndarray, random: Any) -> np.ndarray:
+    """The kept states at the record's last sample, chosen from their filtered belief, once for each draw."""
+    if random is None:
+        return memory[-1:].argmax(axis=1, keepdims=True)
+    logs, draws = memory[-1:], len(positions) // max(len(memory), 1)
+    choices = (logs + random.gumbel(size=(draws, logs.shape[1]))).argmax(axis=1, keepdims=True)
+    return np.repeat(choices, len(memory), axis=0)

@@ -15,6 +15,7 @@ from msgpass.errors import InputError, StoppedError, about, listing
 from msgpass.schedule import plan_of
 from msgpass.structure import Skeleton
 from msgpass.tracing.function import TracedFunction
+from msgpass.unit import Description
 
 
 class Blueprint:
@@ -52,6 +53,10 @@ class Blueprint:
     @functools.cached_property
     def grouping(self) -> Grouping | None:
         return Grouping(self.wiring, self.routes) if not self._own_schedule and can_group(self.wiring) else None
+
+    @functools.cached_property
+    def descriptions(self) -> dict[str, Description]:
+        return {name: unit.describe() for name, unit in self.units.items()}
 
     @functools.cached_property
     def packed(self) -> tuple[Skeleton, list[Any]]:

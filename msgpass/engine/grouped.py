@@ -14,6 +14,7 @@ from msgpass.engine.loop import Outcome
 from msgpass.engine.network import Network, RunState, Wiring
 from msgpass.engine.population import deliver
 from msgpass.engine.recording import CLOCK, Selection
+from msgpass.rows import side_by_side
 from msgpass.unit import Fields
 
 if TYPE_CHECKING:
@@ -128,10 +129,11 @@ class GroupedProgram:
         return faults[self._fault_order] if faults.any() else faults
 
     def joined(self, streams: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
-        members = self._grouping.members
-        return {first: np.hstack([streams[name] for name in members[first]]) for first in self._program.widths} | {
-            CLOCK: streams[CLOCK]
-        }
+        joined = {CLOCK: streams[CLOCK]}
+        for first in self._program.widths:
+            blocks = [streams[name] for name in self._grouping.members[first]]
+            joined[first] = side_by_side(blocks, max(map(len, blocks)))
+        return joined
 
     def _select(self, selection: Selection) -> tuple[Selection, Mapping[str, tuple[str, int]]]:
         """The selection in terms of populations, and where each selected unit then lies."""
@@ -152,9 +154,8 @@ class GroupedLoop:
 
     def run(self, constants: list[Any], carry: list[Any], streams: Mapping[str, np.ndarray], count: int) -> Outcome:
         outcome = self._loop.run(constants, carry, self._program.joined(streams), count)
-        return outcome._replace(
-            record=_ByMember(outcome.record, self._places, axis=1), faults=self._program.by_unit(outcome.faults)
-        )
+        faults = None if outcome.faults is None else self._program.by_unit(outcome.faults)
+        return outcome._replace(record=_ByMember(outcome.record, self._places, axis=1), faults=faults)
 
 
 class _ByMember(Mapping[str, Fields]):

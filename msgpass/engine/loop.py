@@ -2,148 +2,123 @@
 
 from __future__ import annotations
 
-import itertools
-from collections.abc import Callable, Mapping, Sequence
+import time
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax.interpreters.partial_eval import dce_jaxpr
 
 from msgpass.checks import MOST_VALUES
+from msgpass.engine.body import Body, Step
 from msgpass.engine.kernel import compile_function
 from msgpass.errors import InputError
 from msgpass.progress import Progress
+from msgpass.rows import fill
 from msgpass.structure import Skeleton
 
 _CHUNK_VALUES = 2**16  # so that a chunk stays in the processor's cache
 _CHUNK_ROWS = (4, 16384)
-_NARROW = 5  # columns
+_FIRST_ROWS, _CHUNK_SECONDS = 16, 0.2  # Ctrl-C and the progress bar wait for a chunk to end
+_SPAN = 2  # numbers in front of a chunk's data: its first sample, and its length
+_ALIGNMENT = 64  # bytes. XLA copies an argument that starts anywhere else
 
-# (constants, carry, index, rows) -> (carry, record, fault codes)
-Body = Callable[[Any, Any, Any, dict[str, Any]], tuple[Any, Any, Sequence[Any]]]
+# Samples down the rows, or several such blocks side by side. One that ends early repeats its last row.
+Stream = np.ndarray | list[np.ndarray]
 
 
 class Outcome(NamedTuple):
     record: Any  # the body's record, with the samples that were finished as its first axis
     carry: list[Any]  # packed. Parts on which neither records nor faults depend keep their first value
     done: int
-    faults: np.ndarray  # all 0, or the codes at sample `done`
+    faults: np.ndarray | None  # the codes at sample `done`, if any was not 0
     interrupted: bool
 
 
 class Loop:
-    """Runs `body` once a sample until a fault. Each stream's `rows` are that sample's and `margin` later ones."""
+    """Runs `step` once a sample until a fault. Each stream's `rows` are that sample's and `margin` later ones."""
 
     def __init__(
-        self, body: Body, constants: Skeleton, carry: Skeleton, widths: Mapping[str, int], margin: int = 0
+        self, step: Step, constants: Skeleton, carry: Skeleton, widths: Mapping[str, int], margin: int = 0
     ) -> None:
-        self._margin = margin
-        ends = list(itertools.accumulate(widths.values()))
-        self._columns = {name: slice(end - widths[name], end) for name, end in zip(widths, ends)}
-        self._width = sum(widths.values())
+        body = Body(step, constants, carry, {name: (1 + margin, width) for name, width in widths.items()})
+        self._margin, self._record = margin, body.record
+        self._widths = {name: widths[name] for name in body.streams}
+        self._width = sum(self._widths.values())
+        self._most_rows = int(np.clip(_CHUNK_VALUES // max(body.record.size, self._width, 1), *_CHUNK_ROWS))
+        self._rows = min(self._most_rows, _FIRST_ROWS)
+        self._buffers: list[np.ndarray] = []
 
-        def flat_body(fixed: list[Any], carried: list[Any], index: Any, rows: Any) -> tuple[Any, Any, Any]:
-            streams = {name: rows[:, columns] for name, columns in self._columns.items()}
-            after, record, faults = body(constants.fill(fixed), carry.fill(carried), index, streams)
-            self._record = jax.tree.map(lambda leaf: jax.ShapeDtypeStruct(jnp.shape(leaf), float), record)
-            row = jnp.concatenate([jnp.zeros(0), *(jnp.ravel(leaf).astype(float) for leaf in jax.tree.leaves(record))])
-            return carry.arrays(after), row, jnp.concatenate([jnp.zeros(1, int), *map(jnp.ravel, faults)])
+        def chunk(packed_constants: Any, packed_carry: Any, data: Any) -> tuple[Any, Any, Any]:
+            begin, count = data[:_SPAN].astype(int)
+            advance, first = body.given(constants.split(packed_constants), carry.split(packed_carry))
 
-        body_program, (_, row, faults) = jax.make_jaxpr(flat_body, return_shape=True)(
-            constants.slots, carry.slots, np.zeros((), int), np.zeros((1 + margin, self._width))
-        )
-        needed, is_read = _without_dead_carry(body_program.jaxpr, len(constants.slots), len(carry.slots))
-        self._record_width = row.size
-        self._rows = int(np.clip(_CHUNK_VALUES // max(row.size, self._width, 1), *_CHUNK_ROWS))
-
-        def chunk(packed_constants: Any, packed_carry: Any, data: Any, span: Any) -> tuple[Any, Any, Any]:
-            fixed, first = constants.split(packed_constants), carry.split(packed_carry)
-
-            def whole(live: list[Any]) -> list[Any]:
-                rest = iter(live)
-                return [next(rest) if read else leaf for leaf, read in zip(first, is_read)]
-
-            def advance(loop: tuple[Any, ...]) -> tuple[Any, ...]:
+            def turn(loop: tuple[Any, ...]) -> tuple[Any, ...]:
                 i, live, records, _ = loop
-                rows = jax.lax.dynamic_slice_in_dim(data, i, 1 + margin, allow_negative_indices=False)
-                *after, row, faults = jax.core.eval_jaxpr(
-                    needed, body_program.consts, *fixed, *whole(live), span[0] + i, rows
-                )
-                records = jax.lax.dynamic_update_index_in_dim(records, row, i, 0, allow_negative_indices=False)
-                return i + 1, after, records, faults
+                rows = jax.lax.dynamic_slice_in_dim(
+                    data, _SPAN + i * self._width, (1 + margin) * self._width, allow_negative_indices=False
+                ).reshape(1 + margin, self._width)
+                streams = jnp.split(rows, np.cumsum(list(self._widths.values()), dtype=int), axis=1)[:-1]
+                live, record, faults = advance(live, begin + i, streams)
+                for part, start in zip(record, self._record.starts):
+                    records = jax.lax.dynamic_update_slice_in_dim(
+                        records, part.ravel(), i * self._record.size + start, 0, allow_negative_indices=False
+                    )
+                return i + 1, live, records, faults
 
-            i, live, records, codes = jax.lax.while_loop(
-                lambda loop: (loop[0] < span[1]) & (loop[3].max() == 0),
-                advance,
-                (
-                    0,
-                    list(itertools.compress(first, is_read)),
-                    jnp.zeros((self._rows, row.size)),
-                    jnp.zeros_like(faults),
-                ),
+            i, live, records, faults = jax.lax.while_loop(
+                lambda loop: (loop[0] < count) & (sum(codes.sum() for codes in loop[3]) == 0),
+                turn,
+                (0, first, jnp.zeros(self._most_rows * self._record.size), body.no_faults()),
             )
-            return carry.join(whole(live)), records, jnp.append(i, codes[1:])
+            status = jnp.concatenate([jnp.ravel(part) for part in (i, *faults)])
+            return carry.join(body.whole(live, carry.split(packed_carry))), records, status
 
-        data = np.zeros((self._rows + margin, self._width))
-        self._chunk = compile_function(chunk, constants.packed_slots, carry.packed_slots, data, np.zeros(2, int))
+        self._chunk = compile_function(chunk, constants.packed_slots, carry.packed_slots, self._buffer())
 
-    def run(self, constants: list[Any], carry: list[Any], streams: Mapping[str, np.ndarray], count: int) -> Outcome:
-        """Streams have `count + margin` rows."""
-        if count * self._record_width > MOST_VALUES:
+    def run(self, constants: list[Any], carry: list[Any], streams: Mapping[str, Stream], count: int) -> Outcome:
+        width = self._record.size
+        if count * width > MOST_VALUES:
             raise InputError(
-                f"Recording {count:,} samples of {self._record_width:,} values is past the limit of {MOST_VALUES:,} in "
+                f"Recording {count:,} samples of {width:,} values is past the limit of {MOST_VALUES:,} in "
                 "all. Name the units to keep with record=[...], or split the record."
             )
-        records = np.empty((count, self._record_width))
-        data = np.empty((self._rows + self._margin, self._width))
-        done, faults, interrupted = 0, np.zeros(0, int), False
+        records, data = np.empty((count, width)), self._buffer()
+        staged = data[_SPAN:].reshape(self._most_rows + self._margin, self._width)
+        blocks = [block for name in self._widths for block in _blocks(streams[name])]
+        done, faults, interrupted = 0, None, False
         with Progress(count, "samples") as progress:
             try:
-                while done < count and not faults.any():
-                    rows = min(self._rows, count - done)
-                    for name, columns in self._columns.items():
-                        copy_columns(
-                            data[: rows + self._margin, columns], streams[name][done : done + rows + self._margin]
-                        )
-                    carry, block, status = self._chunk(constants, carry, data, np.array([done, rows]))
-                    status = np.asarray(status)
-                    faults = status[1:]
-                    rows = int(status[0]) - bool(faults.any())
-                    records[done : done + rows] = np.asarray(block)[:rows]
+                while done < count and faults is None:
+                    rows, began = min(self._rows, count - done), time.perf_counter()
+                    data[:_SPAN] = done, rows
+                    fill(staged[: rows + self._margin], blocks, done)
+                    carry, block, status = self._chunk(constants, carry, data)
+                    rows, *codes = np.asarray(status).tolist()
+                    if any(codes):
+                        rows, faults = rows - 1, np.array(codes)
+                    records[done : done + rows] = np.asarray(block).reshape(self._most_rows, width)[:rows]
                     done += rows
+                    self._pace(rows, time.perf_counter() - began)
                     progress.reach(done)
+                self._buffers.append(data)  # after Ctrl-C, a chunk may still be reading it
             except KeyboardInterrupt:
                 interrupted = True
-        return Outcome(self._unpack(records[:done]), carry, done, faults, interrupted)
+        return Outcome(self._record.unpack(records[:done]), carry, done, faults, interrupted)
 
-    def _unpack(self, records: np.ndarray) -> Any:
-        layout: Any
-        slots, layout = jax.tree.flatten(self._record)
-        ends = itertools.accumulate(slot.size for slot in slots)
-        return layout.unflatten(
-            records[:, end - slot.size : end].reshape(len(records), *slot.shape) for slot, end in zip(slots, ends)
-        )
+    def _pace(self, rows: int, seconds: float) -> None:
+        self._rows = max(1, min(self._most_rows, int(max(rows, 1) * _CHUNK_SECONDS / max(seconds, 1e-6))))
 
-
-def copy_columns(target: np.ndarray, source: np.ndarray) -> None:
-    """NumPy starts a new inner loop for each row, which for a narrow block costs more than the copying."""
-    if target.shape[1] > _NARROW:
-        target[...] = source
-        return
-    for into, column in zip(target.T, source.T):
-        into[...] = column
+    def _buffer(self) -> np.ndarray:
+        """One that no other run is using."""
+        try:
+            return self._buffers.pop()
+        except IndexError:
+            size = _SPAN + (self._most_rows + self._margin) * self._width
+            padded = np.zeros(size + _ALIGNMENT // 8)
+            return padded[-padded.ctypes.data % _ALIGNMENT // 8 :][:size]
 
 
-def _without_dead_carry(body: Any, constants: int, carried: int) -> tuple[Any, list[bool]]:
-    """The body that returns only the carry on which records and faults depend, and which parts those are.
-
-    Most messages are sent before they are read, and much else serves only fields that this loop does not record.
-    """
-    live = [False] * carried
-    while True:
-        read = dce_jaxpr(body, [*live, True, True])[1][constants : constants + carried]
-        if read == live:
-            return dce_jaxpr(body, [*live, True, True], instantiate=True)[0], live
-        live = read
+def _blocks(stream: Stream) -> list[np.ndarray]:
+    return stream if isinstance(stream, list) else [stream]

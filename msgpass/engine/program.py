@@ -34,17 +34,18 @@ class Launch(NamedTuple):
     constants: list[Any]
     state: list[Any]
     response: float  # the rule's measure of how fast beliefs answer the data, per unit time
+    settings: list[Any]  # the packed rule and interval
 
 
 def launch(blueprint: Blueprint, rule: Rule, dt: float, *, careful: bool) -> Launch:
     if not isinstance(rule, Rule):
         raise InputError(f"rule must be a rule, such as mp.Flow() or mp.Euler(), not {rule!r}.")
-    setup = Setup(rule, np.array(dt))
-    skeleton = Skeleton(setup)
-    settings = skeleton.pack(setup, np)
-    key = (skeleton, careful, *(part.tobytes() for part in settings))
-    if key not in blueprint.launches:
-        suited = rule.suited_to(blueprint.wiring)
+    leaves, layout = jax.tree.flatten(rule)
+    key = (layout, dt, careful, *((leaf.shape, leaf.tobytes()) if hasattr(leaf, "shape") else leaf for leaf in leaves))
+    if (found := blueprint.launches.get(key)) is None:
+        setup = Setup(suited := rule.suited_to(blueprint.wiring), np.array(dt))
+        skeleton = Skeleton(setup)
+        settings = skeleton.pack(setup, np)
         grouping = blueprint.grouping if suited.takes_populations else None
         if grouping is None and len(blueprint.units) > _MOST_SINGLE_UNITS:
             raise InputError(
@@ -53,13 +54,13 @@ def launch(blueprint: Blueprint, rule: Rule, dt: float, *, careful: bool) -> Lau
                 "only the built-in continuous units."
             )
         structure, values = blueprint.packed if grouping is None else blueprint.packed_groups
-        compiled = _program(structure, Skeleton(setup._replace(rule=suited)), careful)
+        compiled = _program(structure, skeleton, careful)
         constants, state, response = compiled.start(values, settings)
         program = compiled if grouping is None else GroupedProgram(compiled, grouping, blueprint.wiring)
         if len(blueprint.launches) >= _KEPT_LAUNCHES:
             blueprint.launches.clear()
-        blueprint.launches[key] = Launch(program, constants, state, float(response))
-    return blueprint.launches[key]
+        found = blueprint.launches[key] = Launch(program, constants, state, float(response), settings)
+    return found
 
 
 class Program:

@@ -60,7 +60,7 @@ def predict(offline: Offline, values: Mapping[str, Any], past: Records, future: 
     cloud = mean + _standard(random, np.zeros((count, 0)), model.size) @ root.T
     step, memory = _step(machine, count), mixture.member(0)
     memory = memory._replace(slack=mixture.member(mixture.weights.argmax()).slack)
-    streams, found = future.for_loop(0), []
+    streams, found = future.for_loop(), []
     with Progress(future.count, "samples") as progress:
         for index in range(future.count):
             rows = {name: np.array(stream[index : index + 1]) for name, stream in streams.items()}

@@ -45,7 +45,7 @@ class Likelihood:
             rows *= _GROWTH if rows < 30_000 else 2
         self._offline, self._count, skeleton = offline, count, Skeleton(memory)
         self._compiled = _compile(offline.machine, skeleton, records.steady, rows)
-        streams = {name: np.pad(part, ((0, rows - len(part)), (0, 0))) for name, part in records.for_loop(0).items()}
+        streams = {name: np.pad(part, ((0, rows - len(part)), (0, 0))) for name, part in records.for_loop().items()}
         self._fixed = jax.device_put((skeleton.pack(memory, np), streams, np.array(count)))
 
     def __call__(self, vector: np.ndarray, direction: np.ndarray) -> np.ndarray:
@@ -121,7 +121,7 @@ def first_thinning(machine: Machine) -> Callable[..., Thinning]:
 
 def pure_log_evidence(offline: Offline, records: Records, first: Mixture) -> Callable[[Mapping[str, Any]], Any]:
     """A function of the parameters by name that `jit`, `grad` and `vmap` can pass through."""
-    machine, streams = offline.machine, {name: np.array(part) for name, part in records.for_loop(0).items()}
+    machine, streams = offline.machine, {name: np.array(part) for name, part in records.for_loop().items()}
 
     def forward(vector: Any) -> Any:
         mixture = jax.tree.map(jnp.asarray, first)

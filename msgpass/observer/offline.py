@@ -142,12 +142,12 @@ class Offline:
 
         It stops early only if `until_decided` is given, which is then the most samples to read.
         """
-        streams = records.for_loop(0) | {"/stop": np.broadcast_to(float(until_decided is not None), (records.count, 1))}
+        streams = records.for_loop() | {"/stop": np.full((1, 1), float(until_decided is not None))}
         carry = self.machine.mixed.pack((signals, mixture), np)
         outcome = finished(
             _filter(self.machine, records.steady).run(prepared, carry, streams, until_decided or records.count)
         )
-        if _DIVERGED in outcome.faults:
+        if outcome.faults is not None and _DIVERGED in outcome.faults:
             raise diverged(outcome.done, records)
         signals, mixture = on_host(self.machine.mixed, outcome.carry)
         return signals, mixture, float(outcome.record.sum())

@@ -72,15 +72,16 @@ def sample(
         outcome = _loop(offline.machine).run(constants, [first], streams, len(streams["step"]))
         if outcome.interrupted:
             raise KeyboardInterrupt
-        stiffness = np.inf if outcome.faults.any() else outcome.record["stiffness"].max() / _LONGEST_STEP
+        diverged = outcome.faults is not None
+        stiffness = np.inf if diverged else outcome.record["stiffness"].max() / _LONGEST_STEP
         if stiffness <= 1:
             break
-        if substeps >= _MOST_SUBSTEPS or (outcome.faults.any() and substeps >= 512):
+        if substeps >= _MOST_SUBSTEPS or (diverged and substeps >= 512):
             raise DivergenceError(
                 f"The model's own states ran away, left the domain of a prediction, or changed too fast to follow, by "
                 f"sample {-(-outcome.done // substeps)}. Look for an unstable f, or for a prior that allows one."
             )
-        substeps = min(_MOST_SUBSTEPS, math.ceil(substeps * (8 if outcome.faults.any() else min(16, 1.5 * stiffness))))
+        substeps = min(_MOST_SUBSTEPS, math.ceil(substeps * (8 if diverged else min(16, 1.5 * stiffness))))
     kept = jax.tree.map(lambda rows: np.array(rows[:: substeps if model.carried else 1]), outcome.record)
     given = {name: inputs[name] for name in data or {}}
     return Draw(kept["data"] | given, {name: kept["truth"][name] for name in model.layout.states} | parameters, when)

@@ -71,14 +71,14 @@ def sweep(machine: Machine, prepared: Any, first: tuple[Any, Memory], records: R
     extra[:, 0] = np.arange(count)
     if path is not None:
         extra[:, 1], extra[:, 2:] = 1, np.hstack([np.concatenate([path[:1], path[:-1]]), path])
-    streams = records.for_loop(0) | {_EXTRA: extra}
+    streams = records.for_loop() | {_EXTRA: extra}
     length = max(1, _BLOCK_NUMBERS // (3 * size**2 + 1))
     begins = range(0, max(count, 1), length)
 
     def filter_block(begin: int, carry: Any) -> Any:
         rows = {name: stream[begin : begin + length] for name, stream in streams.items()}
         outcome = finished(forward.run(prepared, carry, rows, len(rows[_EXTRA])))
-        if outcome.faults.any():
+        if outcome.faults is not None:
             raise diverged(begin + outcome.done, records)
         return outcome
 
