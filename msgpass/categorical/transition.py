@@ -185,8 +185,8 @@ class Transition(Tabular):
 
     @property
     def _is_transposed(self) -> bool:
-        """Max-product is fastest over the first axis."""
-        return self.place.task.best and not self.goes_back
+        """A message is fastest to total over the first axis. Choosing, on the way back, reads a row of B."""
+        return not (self.goes_back and self.place.task.choosing)
 
     def ready(self, name: str, table: Any, context: Context) -> Any:
         return super().ready(name, jnp.swapaxes(table, 0, 1) if name == "B" and self._is_transposed else table, context)
