@@ -25,8 +25,9 @@ class Structured:
         jax.tree_util.register_pytree_node(cls, cls._flatten, cls._unflatten)
 
     def _flatten(self) -> tuple[list[Any], tuple[str, ...]]:
-        names = tuple(sorted(name for name in vars(self) if name != "_sealed"))
-        return [vars(self)[name] for name in names], names
+        attributes = vars(self)
+        names = tuple(sorted(attributes.keys() - {"_sealed"}))
+        return [attributes[name] for name in names], names
 
     @classmethod
     def _unflatten(cls, names: tuple[str, ...], values: Sequence[Any]) -> Self:

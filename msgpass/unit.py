@@ -105,7 +105,9 @@ class Unit(Structured):
     def _flatten(self) -> tuple[list[Any], tuple[str, ...]]:
         values, names = super()._flatten()
         # JAX sorts the keys of a dict, and the order of ports matters.
-        return [Ports(value) if name in ("inputs", "outputs") else value for name, value in zip(names, values)], names
+        for index in (names.index(name) for name in ("inputs", "outputs") if name in names):
+            values[index] = values[index] if type(values[index]) is Ports else Ports(values[index])
+        return values, names
 
     # Building
 

@@ -157,7 +157,6 @@ class _Learner:
         self._samples, self._names, self._steps = samples, names, 0
         self._at_first: dict[str, Any] = {}  # what the first step found, which holds the data
         self.pair = Pair(circuit, Task(counting=True))
-        self._first = {unit: {name: self._units[unit].settings()[name] for name in own} for unit, own in names.items()}
 
     def has_twins(self) -> bool:
         """Whether two values of a state look alike to every likelihood that is learned or reads it."""
@@ -171,7 +170,7 @@ class _Learner:
                 rows = [np.moveaxis(table, axis + offset, 0).reshape(unit.sizes[axis], -1) for table in shaped]
                 looks.setdefault(state, []).extend(rows)
                 learning |= {state} if name in self._names and port in unit.outputs else set()
-        return any(len(np.unique(np.hstack(looks[s]), axis=0)) < len(looks[s][0]) for s in learning if looks[s])
+        return any(len(set(map(tuple, np.hstack(looks[s]).tolist()))) < len(looks[s][0]) for s in learning if looks[s])
 
     def random_starts(self, count: int, random: np.random.Generator) -> Iterable[Values]:
         """Once the circuit's own values have been tried."""
@@ -184,18 +183,20 @@ class _Learner:
             yield start
 
     def climb(self, start: Values, iterations: int, tolerance: float) -> _Climb:
-        values, history, scores = start or self._first, [], [-np.inf]
+        """From the circuit's own values only if it is the first climb, which then has no `start`."""
+        values, history, scores = start, [], [-np.inf]
         found: dict[str, Any] = {}
         while True:
-            self.pair.set({u: {n: numbers_of(value, n) for n, value in own.items()} for u, own in values.items()})
+            self.pair.forth.set(values)
             self.pair.converged = True
             filtered = self.pair.filtered(self._samples)
             history.append(-float(filtered.free_energy.sum()))
             scores.append(history[-1] + self._log_prior())
             converged = len(history) > 1 and abs(scores[-1] - scores[-2]) <= tolerance + 1e-14 * abs(scores[-1])
             if (converged and tolerance) or len(history) > iterations:
-                collapsed = any(self.pair.back.units[name].has_collapsed(found[name]) for name in self._names)
+                collapsed = any(self.pair.forth.units[name].has_collapsed(found[name]) for name in self._names)
                 return _Climb(values, history, scores[-1], converged and self.pair.converged, collapsed)
+            self.pair.back.set(values)
             found = self._expect(filtered)
             self._at_first = self._at_first or found
             with jax.enable_x64(True):
@@ -222,5 +223,5 @@ class _Learner:
         for unit, own in self._names.items():
             for name, counts in getattr(self._units[unit], "counts", {}).items():
                 if name in own:
-                    total += counts[counts > 0] @ np.log(getattr(self.pair.back.units[unit], name)[counts > 0])
+                    total += counts[counts > 0] @ np.log(getattr(self.pair.forth.units[unit], name)[counts > 0])
         return total

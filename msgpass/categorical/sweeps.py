@@ -16,6 +16,7 @@ import numpy as np
 from msgpass.categorical.node import Node, Task
 from msgpass.categorical.outcome import Discrete
 from msgpass.categorical.state import Categorical
+from msgpass.categorical.tables import numbers_of
 from msgpass.categorical.transition import Transition
 from msgpass.circuit import Circuit
 from msgpass.engine.blueprint import Blueprint
@@ -115,8 +116,8 @@ class Sweep:
         for name, own in values.items():
             unit = self.units[name] = self.units[name].twin()
             for key, value in own.items():
-                unit.set(key, value)
-        self._changed = True
+                unit.set(key, numbers_of(value, key))
+            self._changed = True
 
     def own_data(
         self, samples: Samples, given: Mapping[str, Sequence[np.ndarray]], random: Any = None
@@ -176,10 +177,6 @@ class Pair:
         self.back = Sweep(circuit, replace(task, sweep="backward"))
         self.loopy = self.forth.loopy
         self.converged = True
-
-    def set(self, values: Mapping[str, Mapping[str, Any]]) -> None:
-        self.forth.set(values)
-        self.back.set(values)
 
     def no_future(self, count: int) -> dict[str, list[np.ndarray]]:
         """Loopy propagation begins with messages from the future that say nothing."""

@@ -51,9 +51,9 @@ def probability_table(value: Any, name: str, shape: tuple[int, ...] | None = Non
         raise InputError(f"{name} has shape {table.shape}, but must have shape {shape}{meaning}.")
     columns = table.reshape(len(table), -1)
     sums = columns.sum(axis=0)
-    wrong = (columns < 0).any(axis=0) | ~(np.abs(sums - 1) <= _TOLERANCE)
-    if wrong.any():
-        index = int(wrong.argmax())
+    misses = np.abs(sums - 1)
+    if not (columns.min() >= 0 and misses.max() <= _TOLERANCE):
+        index = int(((columns < 0).any(axis=0) | ~(misses <= _TOLERANCE)).argmax())
         column = columns[:, index]
         subject = f"In {name}, {_column(index, table)}" if table.ndim > 1 else name
         if not np.isfinite(column).all():
@@ -65,7 +65,7 @@ def probability_table(value: Any, name: str, shape: tuple[int, ...] | None = Non
         else:
             cause = f"It must sum to 1: divide it by its sum. To learn from counts, give mp.Dirichlet({name})."
         raise InputError(f"{subject} sums to {sums[index]:.9g}. {cause}")
-    return table / table.sum(axis=0)
+    return table / sums.reshape(table.shape[1:])
 
 
 def _column(index: int, table: np.ndarray) -> str:

@@ -67,7 +67,7 @@ class Transition(Tabular):
 
     def set(self, name: str, value: Any) -> None:
         if name == "D":
-            self.starts_given = bool(self.present_parents) and numbers_of(value, name).ndim > 1
+            self.starts_given = len(self.variables) > len(self.past_ports) and numbers_of(value, name).ndim > 1
         super().set(name, value)
 
     def shapes(self) -> dict[str, tuple[tuple[int, ...], str]]:
