@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 from msgpass import frames
-from msgpass.errors import InputError, about
+from msgpass.errors import InputError, Interrupted, MsgpassError, about
 from msgpass.trace import Trace
 
 
@@ -46,6 +46,10 @@ class Traces(list[Trace]):
 def each_record(batch: Batch, times: Any, infer: Callable[[Mapping[str, Any], Any], Trace]) -> Traces:
     traces = Traces()
     for index, (record, at) in enumerate(batch.with_times(times)):
-        with about(f"Record {index}"):
-            traces.append(infer(record, at))
+        try:
+            with about(f"Record {index}"):
+                traces.append(infer(record, at))
+        except (MsgpassError, Interrupted) as error:
+            error.finished = traces
+            raise
     return traces

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 class MsgpassError(Exception):
     """The base of all msgpass errors."""
 
-    finished: Sequence[Any] = ()  # in a sweep, the results of the cases before this one
+    finished: Sequence[Any] = ()  # in a sweep or a batch, the results of the cases before this one
 
 
 class InputError(MsgpassError, ValueError):

@@ -22,8 +22,6 @@ def _family(circuit: Circuit) -> ModuleType:
 
 def smooth(circuit: Circuit, data: Any, dt: float | None = None, *, times: Any = None, **options: Any) -> Any:
     """Postdiction: a `Trace` in which the belief at each sample uses the whole record."""
-    if isinstance(data, Batch):
-        return each_record(data, times, lambda record, at: smooth(circuit, record, dt, times=at, **options))
     return _family(circuit).smooth(circuit, data, dt, times=times, **options)
 
 

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import threading
 import time
 from typing import Any, Self
 
 _QUIET_SECONDS = 2.0
+_DRAWING = threading.Lock()
 
 
 class Progress:
@@ -15,9 +17,16 @@ class Progress:
         self._bar: Any = None
 
     def reach(self, done: int) -> None:
+        """From any thread."""
+        if time.monotonic() - self._began < _QUIET_SECONDS:
+            return
+        with _DRAWING:
+            self._show(done)
+
+    def _show(self, done: int) -> None:
         if self._bar is not None:
             self._bar.update(done - self._bar.n)
-        elif time.monotonic() - self._began > _QUIET_SECONDS:
+        else:
             from tqdm.auto import tqdm
 
             self._bar = tqdm(total=self._total, initial=done, unit=f" {self._unit}", leave=False, disable=None)
@@ -26,5 +35,6 @@ class Progress:
         return self
 
     def __exit__(self, *exception: object) -> None:
+        self._began = float("inf")  # a thread that is still at work draws nothing more
         if self._bar is not None:
             self._bar.close()

@@ -30,8 +30,25 @@ def gaps_in(takers: Mapping[str, Unit], streams: Mapping[str, np.ndarray]) -> np
     return np.any(found, axis=0) if found else None
 
 
-class Records:
-    """One record for each unit that takes data, as (samples, width) arrays, with the times of the samples."""
+class Streams:
+    """The encoded data of each unit that takes any, as (samples, width) arrays, with the times of the samples."""
+
+    streams: dict[str, np.ndarray]
+    count: int
+    dt: float
+    times: np.ndarray
+    intervals: np.ndarray
+    regular: np.ndarray  # where the interval is `dt`, and the sample has no gaps
+    steady: bool  # every sample is regular
+
+    def for_loop(self) -> dict[str, np.ndarray]:
+        """The streams with the clock among them."""
+        clock = self.times[:, None] if self.steady else np.column_stack([self.times, self.intervals, self.regular])
+        return self.streams | {CLOCK: clock}
+
+
+class Records(Streams):
+    """One record for each unit that takes data."""
 
     def __init__(self, takers: Mapping[str, Unit], data: Any, dt: float | None, times: Any) -> None:
         data = frames.by_unit(takers, data)
@@ -53,17 +70,9 @@ class Records:
             name: given[name] if name in given else repeated(np.nan, self.count, unit.width)
             for name, unit in takers.items()
         }
-        self._gaps = gaps_in(takers, self.streams)
-        self.steady = self._gaps is None and self.clock.intervals is None
-
-    @property
-    def intervals(self) -> np.ndarray:
-        return repeated(self.clock.dt, self.count) if self.clock.intervals is None else self.clock.intervals
-
-    def for_loop(self) -> dict[str, np.ndarray]:
-        """The streams with the clock among them."""
-        clock = self.times[:, None]
-        if not self.steady:
-            regular = (self.intervals == self.clock.dt) & (True if self._gaps is None else ~self._gaps)
-            clock = np.column_stack([self.times, self.intervals, regular])
-        return self.streams | {CLOCK: clock}
+        self.dt, gaps, uneven = self.clock.dt, gaps_in(takers, self.streams), self.clock.intervals
+        self.steady = gaps is None and uneven is None
+        self.intervals = repeated(self.dt, self.count) if uneven is None else uneven
+        self.regular = (
+            repeated(1.0, self.count) if self.steady else (self.intervals == self.dt) & (gaps is None or ~gaps)
+        )

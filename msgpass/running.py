@@ -7,15 +7,18 @@ from collections.abc import Iterable, Mapping
 from typing import Any, overload
 
 import jax
+import numpy as np
 
 from msgpass.batch import Batch, Traces, each_record
 from msgpass.circuit import Circuit
+from msgpass.dates import Dates
 from msgpass.engine.blueprint import Blueprint
-from msgpass.engine.loop import Outcome
+from msgpass.engine.loop import POSITION, Outcome
 from msgpass.engine.program import Launch, launch
 from msgpass.engine.recording import CLOCK, Selection
-from msgpass.errors import Interrupted, unknown_name
-from msgpass.records import Records
+from msgpass.errors import Interrupted, StoppedError, unknown_name
+from msgpass.joined import Joined
+from msgpass.records import Records, Streams
 from msgpass.rules import frozen
 from msgpass.rules.base import Rule
 from msgpass.rules.flow import Flow
@@ -42,63 +45,86 @@ def run(  # type: ignore[misc]
     `data` maps unit names to records with samples down the rows. Samples are `dt` apart (1 by default), or lie at
     `times`. `rule` is `Flow()` by default. `record` names the units to keep, to save memory.
     """
-    blueprint = Blueprint.of(circuit)
-
-    def run_one(one: Mapping[str, Any], at: Any) -> Trace:
-        return run_records(blueprint, Records(blueprint.takers, one, dt, at), rule, record)
-
-    return each_record(data, times, run_one) if isinstance(data, Batch) else run_one(data, times)
-
-
-def run_records(blueprint: Blueprint, records: Records, rule: Rule | None, record: Iterable[str] | None) -> Trace:
-    rule = _DEFAULT_RULE if rule is None else rule
+    blueprint, rule = Blueprint.of(circuit), _DEFAULT_RULE if rule is None else rule
     kept = None if record is None else (record,) if isinstance(record, str) else tuple(record)
     for name in kept or ():
         if name not in blueprint.units:
             raise unknown_name("unit", name, blueprint.units)
-    dt = records.clock.dt
 
-    def sweep(started: Launch, group: str, count: int) -> Outcome:
-        with jax.enable_x64(True):
-            loop = started.program.loop(Selection(group, kept), steady=records.steady)
-            return loop.run(started.constants, started.state, records.for_loop(), count)
+    def run_one(one: Mapping[str, Any], at: Any) -> Trace:
+        records = Records(blueprint.takers, one, dt, at)
+        return _Run(blueprint, records, rule, kept).trace(records.clock.dates)
 
-    with jax.enable_x64(True):
+    if not isinstance(data, Batch):
+        return run_one(data, times)
+    joined = Joined(blueprint.takers, data, dt, times)
+    together = _Run(blueprint, joined, rule, kept)
+    if not together.needs_records_apart() and (traces := joined.traces(together.trace)):
+        return traces
+    return each_record(data, times, run_one)
+
+
+class _Run:
+    def __init__(self, blueprint: Blueprint, data: Streams, rule: Rule, kept: tuple[str, ...] | None) -> None:
+        self._blueprint, self._data, self._rule, self._kept = blueprint, data, rule, kept
+
+    @jax.enable_x64(True)
+    def needs_records_apart(self) -> bool:
+        """A window must not reach into the next record, and whether a belief is frozen depends on each one's length."""
+        if np.isnan(self._data.dt):
+            return True
+        started = self._launch(careful=not self._blueprint.has_shortcut)
+        return bool(started.program.lookahead) or frozen.is_frozen(started.response, self._data.dt, None)
+
+    @jax.enable_x64(True)
+    def trace(self, dates: Dates | None = None) -> Trace:
+        blueprint, data = self._blueprint, self._data
         for careful in (False, True) if blueprint.has_shortcut else (True,):
-            started = launch(blueprint, rule, dt, careful=careful)
-            outcome = sweep(started, "beliefs", records.count)
+            started = self._launch(careful)
+            outcome = self._sweep(started, "beliefs", data.count)
             if outcome.faults is None:
                 break
-        if records.count and frozen.is_frozen(started.response, dt, records.count):
+        if data.count and frozen.is_frozen(started.response, data.dt, data.count):
             # A nonlinear circuit may only have started where its prediction is flat.
             at_end = float(started.program.response()(started.constants, outcome.carry))
-            if frozen.is_frozen(at_end, dt, records.count):
-                frozen.object_to(max(at_end, started.response), dt, records.count, rule)
+            if frozen.is_frozen(at_end, data.dt, data.count):
+                frozen.object_to(max(at_end, started.response), data.dt, data.count, self._rule)
+        fields, done = dict(outcome.record), outcome.done
+        free_energy, described = fields.pop(CLOCK)["free_energy"], blueprint.descriptions
+        trace = Trace(
+            described if self._kept is None else {name: unit for name, unit in described.items() if name in fields},
+            fields,
+            free_energy=free_energy,
+            times=data.times[:done],
+            intervals=data.intervals[:done],
+            method=repr(self._rule),
+            notes=blueprint.plan.notes(fields),
+            dates=dates,
+            later={group: functools.partial(self._later, group, done) for group in ("details", "std")},
+        )
+        if error := self._failure(outcome):
+            error.trace = trace
+            raise error
+        return trace
 
-    def fetch(group: str) -> dict[str, Any]:
-        with jax.enable_x64(True):  # a shortcut vouches only for the beliefs
-            again = sweep(launch(blueprint, rule, dt, careful=True), group, outcome.done)
-        if again.interrupted:
-            raise KeyboardInterrupt
-        if again.faults is not None:
-            raise blueprint.failure(again.faults, again.done, records.times[again.done])
-        return again.record
+    @jax.enable_x64(True)
+    def _later(self, group: str, count: int) -> dict[str, Any]:
+        outcome = self._sweep(self._launch(careful=True), group, count)  # a shortcut vouches only for the beliefs
+        if error := self._failure(outcome):
+            raise error
+        return outcome.record
 
-    fields = dict(outcome.record)
-    trace = Trace(
-        blueprint.descriptions if kept is None else {n: d for n, d in blueprint.descriptions.items() if n in fields},
-        fields,
-        free_energy=fields.pop(CLOCK)["free_energy"],
-        times=records.times[: outcome.done],
-        intervals=records.intervals[: outcome.done],
-        method=repr(rule),
-        notes=blueprint.plan.notes(fields),
-        dates=records.clock.dates,
-        later={group: functools.partial(fetch, group) for group in ("details", "std")},
-    )
-    if outcome.interrupted or outcome.faults is not None:
-        done, faults = outcome.done, outcome.faults
-        error = Interrupted() if faults is None else blueprint.failure(faults, done, records.times[done])
-        error.trace = trace
-        raise error
-    return trace
+    def _launch(self, careful: bool) -> Launch:
+        return launch(self._blueprint, self._rule, self._data.dt, careful=careful)
+
+    def _sweep(self, started: Launch, group: str, count: int) -> Outcome:
+        streams = self._data.for_loop()
+        loop = started.program.loop(
+            Selection(group, self._kept), steady=self._data.steady, restarts=POSITION in streams
+        )
+        return loop.run(started.constants, started.state, streams, count)
+
+    def _failure(self, outcome: Outcome) -> StoppedError | Interrupted | None:
+        if outcome.faults is not None:
+            return self._blueprint.failure(outcome.faults, outcome.done, self._data.times[outcome.done])
+        return Interrupted() if outcome.interrupted else None

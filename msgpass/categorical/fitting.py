@@ -20,7 +20,8 @@ from msgpass.categorical.sweeps import BACKWARDS, Pair, Samples, Swept, takers_o
 from msgpass.categorical.tables import Dirichlet, numbers_of
 from msgpass.categorical.tabular import COUNTS, Tabular
 from msgpass.circuit import Circuit
-from msgpass.errors import InputError, StoppedError, about, listing, unknown_name
+from msgpass.errors import InputError, StoppedError, listing, unknown_name
+from msgpass.joined import Joined
 from msgpass.progress import Progress
 from msgpass.records import Records
 from msgpass.results import Fit
@@ -57,11 +58,8 @@ def fit(
     are none, every table and every Gaussian or Poisson parameter. EM cannot part states that start with the same
     likelihood, so only then does it restart unasked.
     """
-    takers, given = takers_of(circuit, "fit"), []
-    for index, (record, at) in enumerate(data.with_times(times) if isinstance(data, Batch) else ()):
-        with about(f"Record {index}"):
-            given.append(Records(takers, record, dt, at))
-    samples = Samples.of(*given or [Records(takers, data, dt, times)])
+    takers = takers_of(circuit, "fit")
+    samples = Samples.of((Joined if isinstance(data, Batch) else Records)(takers, data, dt, times))
     if all(np.isnan(samples.streams[name]).all() for name, unit in takers.items() if unit.sensory):
         raise InputError("There is nothing to learn from: the data hold no observed sample.")
     learner = _Learner(circuit, samples, _chosen(circuit, learn))

@@ -32,6 +32,20 @@ def labelled(indices: np.ndarray, labels: Sequence[Any] | None) -> np.ndarray:
     return (np.array(labels) if alike else np.fromiter(labels, object))[indices.astype(int)]
 
 
+def _are_indices(samples: np.ndarray, size: int) -> bool:
+    """Whole numbers from 0 and below `size`, or NaN."""
+    if samples.dtype.kind == "f":
+        return not ((samples < 0) | (samples >= size) | (np.floor(samples) < samples)).any()
+    return samples.min(initial=0) >= 0 and samples.max(initial=0) < size
+
+
+class _Codes(dict[Any, float]):
+    def __missing__(self, label: Any) -> float:
+        if label == label:
+            raise KeyError(label)
+        return np.nan  # which equals no key, not even itself
+
+
 class Discrete(Unit):
     """A source that takes one of a few values at each sample."""
 
@@ -63,14 +77,13 @@ class Discrete(Unit):
         if samples.ndim not in (1, 2) or samples.shape[1:] not in ((), (1,)):
             raise InputError(f"The data have shape {samples.shape}, but must hold one {self.kind} for each sample.")
         samples = samples.ravel()
-        plain = self.labels is None and samples.dtype.kind in "iu" and samples.size
-        if plain and samples.min() >= 0 and samples.max() < self.size:
+        if self.labels is None and samples.dtype.kind in "iuf" and _are_indices(samples, self.size):
             return samples.astype(float)[:, None]
         valid = self.labels or range(self.size)
-        codes: dict[Any, float] = {label: code for code, label in enumerate(valid)} | {None: np.nan}
+        codes = _Codes({label: float(code) for code, label in enumerate(valid)} | {None: np.nan})
         listed = samples.tolist()
         try:
-            return np.fromiter((np.nan if sample != sample else codes[sample] for sample in listed), float)[:, None]
+            return np.fromiter(map(codes.__getitem__, listed), float, len(listed))[:, None]
         except (KeyError, TypeError):
             index = next(i for i, sample in enumerate(listed) if sample == sample and sample not in list(codes))
             raise InputError(

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,7 +14,8 @@ from msgpass.categorical.node import Task, refuse_large
 from msgpass.categorical.outcome import labelled
 from msgpass.categorical.sweeps import BACKWARDS, Pair, Samples, takers_of
 from msgpass.circuit import Circuit
-from msgpass.errors import InputError, about, unknown_name
+from msgpass.errors import InputError, unknown_name
+from msgpass.joined import Joined
 from msgpass.records import Records
 
 
@@ -32,18 +34,18 @@ class BestPath:
 
 def decode(circuit: Circuit, data: Any) -> Any:
     """The jointly most probable values of all hidden states at all samples. A `Batch` gives a list."""
-    if isinstance(data, Batch):
-        paths = []
-        for index, record in enumerate(data.records):
-            with about(f"Record {index}"):
-                paths.append(decode(circuit, record))
-        return paths
-    samples = Samples.of(Records(takers_of(circuit, "decode"), data, None, None))
-    pair = _exact_pair(circuit, Task(best=True, choosing=True))
+    given = (Joined if isinstance(data, Batch) else Records)(takers_of(circuit, "decode"), data, None, None)
+    samples, pair = Samples.of(given), _exact_pair(circuit, Task(best=True, choosing=True))
     filtered = pair.filtered(samples, careful=True)
     chosen = pair.revised(samples, filtered, BACKWARDS, pair.back.states).record
     states = {name: labelled(chosen[name]["choice"][::-1], circuit[name].labels) for name in pair.back.states}
-    return BestPath(states, -float(filtered.free_energy.sum()))
+    energy = filtered.free_energy
+    if not isinstance(given, Joined):
+        return BestPath(states, -float(energy.sum()))
+    return [
+        BestPath({name: path[first:last] for name, path in states.items()}, -float(energy[first:last].sum()))
+        for first, last in itertools.pairwise(given.bounds)
+    ]
 
 
 def sample_paths(circuit: Circuit, data: Any, draws: int = 1, *, seed: Any = None) -> dict[str, np.ndarray]:

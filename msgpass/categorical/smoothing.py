@@ -11,12 +11,15 @@ import jax
 import numpy as np
 
 from msgpass import checks, records
+from msgpass.batch import Batch, each_record
 from msgpass.categorical.node import Task
 from msgpass.categorical.outcome import Discrete
 from msgpass.categorical.sweeps import BACKWARDS, Pair, Samples, Swept, takers_of
 from msgpass.circuit import Circuit
+from msgpass.dates import Dates
 from msgpass.errors import OrderError, unknown_name
-from msgpass.records import Records
+from msgpass.joined import Joined
+from msgpass.records import Records, Streams
 from msgpass.rows import side_by_side
 from msgpass.scheduler import Scheduler
 from msgpass.trace import Recorded, Trace
@@ -39,11 +42,26 @@ def smooth(
     times: Any = None,
     lag: int | None = None,
     record: Iterable[str] | None = None,
-) -> Trace:
+) -> Any:
     """With a `lag`, the belief at each sample uses only that many later ones."""
-    given = Records(takers_of(circuit, "smooth"), data, dt, times)
+    takers, names = takers_of(circuit, "smooth"), kept_units(circuit, record)
     lag = None if lag is None else checks.whole(lag, "lag", least=0)
-    pair, samples, names = Pair(circuit, Task()), Samples.of(given), kept_units(circuit, record)
+
+    def smooth_one(one: Any, at: Any) -> Trace:
+        given = Records(takers, one, dt, at)
+        return _smoothed(circuit, given, lag, names, given.clock.dates)
+
+    if not isinstance(data, Batch):
+        return smooth_one(data, times)
+    if lag is None and not Pair(circuit, Task()).loopy:  # loopy propagation settles for each record in its own time
+        joined = Joined(takers, data, dt, times)
+        if traces := joined.traces(lambda: _smoothed(circuit, joined, None, names, None)):
+            return traces
+    return each_record(data, times, smooth_one)
+
+
+def _smoothed(circuit: Circuit, given: Streams, lag: int | None, names: list[str], dates: Dates | None) -> Trace:
+    pair, samples = Pair(circuit, Task()), Samples.of(given)
     whole = lag is None or lag >= given.count - 1
 
     def revise(filtered: Swept, units: list[str], group: str) -> Recorded:
@@ -64,7 +82,7 @@ def smooth(
         times=given.times,
         intervals=given.intervals,
         method="postdiction" if lag is None else f"postdiction with lag {lag}",
-        dates=given.clock.dates,
+        dates=dates,
         notes=pair.notes(),
         later={"details": lambda: revise(pair.filtered(samples, careful=True), names, "details")},
     )

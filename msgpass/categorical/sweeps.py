@@ -23,7 +23,8 @@ from msgpass.engine.blueprint import Blueprint
 from msgpass.engine.program import launch
 from msgpass.engine.recording import CLOCK, Selection
 from msgpass.errors import InputError, listing
-from msgpass.records import Records
+from msgpass.joined import Joined
+from msgpass.records import Streams
 from msgpass.rules.flow import Flow
 from msgpass.trace import Recorded
 from msgpass.units.signal import Signal
@@ -70,16 +71,9 @@ class Samples(NamedTuple):
     steady: bool
 
     @classmethod
-    def of(cls, *records: Records) -> Samples:
-        def joined(parts: Sequence[np.ndarray]) -> np.ndarray:
-            return parts[0] if len(parts) == 1 else np.concatenate(parts)
-
-        return cls(
-            {name: joined([one.streams[name] for one in records]) for name in records[0].streams},
-            joined([np.arange(0.0, one.count) for one in records]),
-            joined([one.times for one in records]),
-            all(one.steady for one in records),
-        )
+    def of(cls, data: Streams) -> Samples:
+        positions = data.positions if isinstance(data, Joined) else np.arange(0.0, data.count)
+        return cls(data.streams, positions, data.times, data.steady)
 
     def at(self, rows: Rows) -> Samples:
         streams = {name: stream[rows] for name, stream in self.streams.items()}
@@ -195,7 +189,7 @@ class Pair:
             # A record's first sample starts from D, so any belief will do as the one before it.
             given[name] = [memory[rows - 1] if isinstance(rows, np.ndarray) else memory[-min(len(memory), 2) :: -1]]
             if self.back.units[name].place.task.choosing:
-                given[name].append(_last_choices(memory, taken.positions, random))
+                given[name].append(_last_choices(memory, rows, taken.positions, random))
         return taken, self.back.own_data(taken, given, random)
 
     def revised(
@@ -236,10 +230,11 @@ class Pair:
         return swept
 
 
-def _last_choices(memory: np.ndarray, positions: np.ndarray, random: Any) -> np.ndarray:
-    """The kept states at the record's last sample, chosen from their filtered belief, once for each draw."""
-    if random is None:
-        return memory[-1:].argmax(axis=1, keepdims=True)
-    logs, draws = memory[-1:], len(positions) // max(len(memory), 1)
-    choices = (logs + random.gumbel(size=(draws, logs.shape[1]))).argmax(axis=1, keepdims=True)
-    return np.repeat(choices, len(memory), axis=0)
+def _last_choices(memory: np.ndarray, rows: Rows, positions: np.ndarray, random: Any) -> np.ndarray:
+    """Where the rows begin to count down a record, the kept states are chosen from their filtered belief."""
+    if not len(positions):
+        return np.zeros((0, 1))
+    begins = np.append(0, np.flatnonzero(positions[:-1] == 0) + 1)
+    logs = memory[rows][begins] if isinstance(rows, slice) else memory[rows[begins]]
+    choices = (logs if random is None else logs + random.gumbel(size=logs.shape)).argmax(axis=1, keepdims=True)
+    return np.repeat(choices, np.diff(begins, append=len(positions)), axis=0) if len(begins) > 1 else choices

@@ -58,15 +58,14 @@ class Body:
         kept = [*[True] * fixed, *self._live, True, *read[fixed + carried + 1 :]]
         self._program = dce_jaxpr(traced.jaxpr, [*self._live, *results], instantiate=kept)[0]
 
-    def given(self, constants: list[Any], carry: list[Any]) -> tuple[Callable[..., Any], list[Any]]:
-        """The function (live carry, index, streams) -> (live carry, record, faults), and the first live carry."""
+    def advance(self, constants: list[Any], live: list[Any], index: Any, streams: list[Any]) -> tuple[Any, Any, Any]:
+        """The live carry, the record and the faults."""
+        results = jax.core.eval_jaxpr(self._program, self._consts, *constants, *live, index, *streams)
+        ends = len(live), len(live) + len(self.record.starts)
+        return results[: ends[0]], results[ends[0] : ends[1]], results[ends[1] :]
 
-        def advance(live: list[Any], index: Any, streams: list[Any]) -> tuple[Any, Any, Any]:
-            results = jax.core.eval_jaxpr(self._program, self._consts, *constants, *live, index, *streams)
-            ends = len(live), len(live) + len(self.record.starts)
-            return results[: ends[0]], results[ends[0] : ends[1]], results[ends[1] :]
-
-        return advance, list(itertools.compress(carry, self._live))
+    def live(self, carry: list[Any]) -> list[Any]:
+        return list(itertools.compress(carry, self._live))
 
     def no_faults(self) -> list[Any]:
         return [jnp.zeros(codes.shape, int) for codes in self._faults]

@@ -10,7 +10,7 @@ import jax
 import numpy as np
 
 from msgpass.engine.grouping import PHASES, Grouping
-from msgpass.engine.loop import Outcome
+from msgpass.engine.loop import POSITION, Outcome
 from msgpass.engine.network import Network, RunState, Wiring
 from msgpass.engine.population import deliver
 from msgpass.engine.recording import CLOCK, Selection
@@ -45,9 +45,9 @@ class GroupedProgram:
         self._phase_after = [0, *np.maximum.accumulate([PHASES.index(phase) + 1 for phase in phases]).tolist()]
         self._phase_after[-1] = len(PHASES)
 
-    def loop(self, selection: Selection, *, steady: bool) -> GroupedLoop:
+    def loop(self, selection: Selection, **options: bool) -> GroupedLoop:
         selection, names = self._select(selection)
-        return GroupedLoop(self, self._program.loop(selection, steady=steady), names)
+        return GroupedLoop(self, self._program.loop(selection, **options), names)
 
     def segment(self, first: int, last: int, **options: bool) -> Callable[..., Any]:
         segment = self._program.segment(self._phase_after[first], self._phase_after[last], **options)
@@ -129,7 +129,7 @@ class GroupedProgram:
         return faults[self._fault_order] if faults.any() else faults
 
     def joined(self, streams: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
-        joined = {CLOCK: streams[CLOCK]}
+        joined = {name: streams[name] for name in (CLOCK, POSITION) if name in streams}
         for first in self._program.widths:
             blocks = [streams[name] for name in self._grouping.members[first]]
             joined[first] = side_by_side(blocks, max(map(len, blocks)))

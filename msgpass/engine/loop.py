@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import itertools
+import threading
 import time
 from collections.abc import Mapping
 from typing import Any, NamedTuple
@@ -11,6 +13,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from msgpass.checks import MOST_VALUES
+from msgpass.cores import CORES, WORTH_THREADS, on_cores
 from msgpass.engine.body import Body, Step
 from msgpass.engine.kernel import compile_function
 from msgpass.errors import InputError
@@ -18,10 +21,13 @@ from msgpass.progress import Progress
 from msgpass.rows import fill
 from msgpass.structure import Skeleton
 
+POSITION = "/position"
+
 _CHUNK_VALUES = 2**16  # so that a chunk stays in the processor's cache
 _CHUNK_ROWS = (4, 16384)
 _FIRST_ROWS, _CHUNK_SECONDS = 16, 0.2  # Ctrl-C and the progress bar wait for a chunk to end
-_SPAN = 2  # numbers in front of a chunk's data: its first sample, and its length
+_SPANS_PER_CORE = 4
+_HEAD = 2  # numbers in front of a chunk's data: its first sample, and its length
 _ALIGNMENT = 64  # bytes. XLA copies an argument that starts anywhere else
 
 # Samples down the rows, or several such blocks side by side. One that ends early repeats its last row.
@@ -36,31 +42,54 @@ class Outcome(NamedTuple):
     interrupted: bool
 
 
+class _Span:
+    """Samples that one thread runs in order."""
+
+    def __init__(self, first: int, end: int, carry: list[Any]) -> None:
+        self.first, self.done, self.end, self.carry = first, first, end, carry
+        self.faults: np.ndarray | None = None
+
+
 class Loop:
-    """Runs `step` once a sample until a fault. Each stream's `rows` are that sample's and `margin` later ones."""
+    """Runs `step` once a sample until a fault. Each stream's `rows` are that sample's and `margin` later ones.
+
+    With `restarts`, the stream `POSITION` numbers the samples, and each that it numbers 0 begins from the first carry.
+    """
 
     def __init__(
-        self, step: Step, constants: Skeleton, carry: Skeleton, widths: Mapping[str, int], margin: int = 0
+        self,
+        step: Step,
+        constants: Skeleton,
+        carry: Skeleton,
+        widths: Mapping[str, int],
+        margin: int = 0,
+        *,
+        restarts: bool = False,
     ) -> None:
         body = Body(step, constants, carry, {name: (1 + margin, width) for name, width in widths.items()})
         self._margin, self._record = margin, body.record
-        self._widths = {name: widths[name] for name in body.streams}
+        self._widths = {name: widths[name] for name in body.streams} | ({POSITION: 1} if restarts else {})
+        self._restarts = restarts
         self._width = sum(self._widths.values())
         self._most_rows = int(np.clip(_CHUNK_VALUES // max(body.record.size, self._width, 1), *_CHUNK_ROWS))
-        self._rows = min(self._most_rows, _FIRST_ROWS)
+        self._row_seconds = _CHUNK_SECONDS / _FIRST_ROWS  # as last measured
         self._buffers: list[np.ndarray] = []
 
-        def chunk(packed_constants: Any, packed_carry: Any, data: Any) -> tuple[Any, Any, Any]:
-            begin, count = data[:_SPAN].astype(int)
-            advance, first = body.given(constants.split(packed_constants), carry.split(packed_carry))
+        def chunk(packed_constants: Any, packed_carry: Any, data: Any, *first_carry: Any) -> tuple[Any, Any, Any]:
+            begin, count = data[:_HEAD].astype(int)
+            fixed, before = constants.split(packed_constants), carry.split(packed_carry)
+            fresh = body.live(carry.split(*first_carry)) if restarts else []
 
             def turn(loop: tuple[Any, ...]) -> tuple[Any, ...]:
                 i, live, records, _ = loop
                 rows = jax.lax.dynamic_slice_in_dim(
-                    data, _SPAN + i * self._width, (1 + margin) * self._width, allow_negative_indices=False
+                    data, _HEAD + i * self._width, (1 + margin) * self._width, allow_negative_indices=False
                 ).reshape(1 + margin, self._width)
                 streams = jnp.split(rows, np.cumsum(list(self._widths.values()), dtype=int), axis=1)[:-1]
-                live, record, faults = advance(live, begin + i, streams)
+                index = streams.pop()[0, 0].astype(int) if restarts else begin + i
+                if restarts:
+                    live = [jnp.where(index == 0, first, now) for first, now in zip(fresh, live)]
+                live, record, faults = body.advance(fixed, live, index, streams)
                 for part, start in zip(record, self._record.starts):
                     records = jax.lax.dynamic_update_slice_in_dim(
                         records, part.ravel(), i * self._record.size + start, 0, allow_negative_indices=False
@@ -70,12 +99,14 @@ class Loop:
             i, live, records, faults = jax.lax.while_loop(
                 lambda loop: (loop[0] < count) & (sum(codes.sum() for codes in loop[3]) == 0),
                 turn,
-                (0, first, jnp.zeros(self._most_rows * self._record.size), body.no_faults()),
+                (0, body.live(before), jnp.zeros(self._most_rows * self._record.size), body.no_faults()),
             )
             status = jnp.concatenate([jnp.ravel(part) for part in (i, *faults)])
-            return carry.join(body.whole(live, carry.split(packed_carry))), records, status
+            return carry.join(body.whole(live, before)), records, status
 
-        self._chunk = compile_function(chunk, constants.packed_slots, carry.packed_slots, self._buffer())
+        self._chunk = compile_function(
+            chunk, constants.packed_slots, carry.packed_slots, self._buffer(), *[carry.packed_slots] * restarts
+        )
 
     def run(self, constants: list[Any], carry: list[Any], streams: Mapping[str, Stream], count: int) -> Outcome:
         width = self._record.size
@@ -84,38 +115,53 @@ class Loop:
                 f"Recording {count:,} samples of {width:,} values is past the limit of {MOST_VALUES:,} in "
                 "all. Name the units to keep with record=[...], or split the record."
             )
-        records, data = np.empty((count, width)), self._buffer()
-        staged = data[_SPAN:].reshape(self._most_rows + self._margin, self._width)
+        records, stop = np.empty((count, width)), threading.Event()
         blocks = [block for name in self._widths for block in _blocks(streams[name])]
-        done, faults, interrupted = 0, None, False
+        spans = [_Span(first, last, carry) for first, last in itertools.pairwise(self._cuts(blocks, count))]
+
+        def run_span(span: _Span) -> _Span:
+            data, first_carry = self._buffer(), [carry] * self._restarts
+            staged = data[_HEAD:].reshape(self._most_rows + self._margin, self._width)
+            while span.done < span.end and span.faults is None and not stop.is_set():
+                done, began = span.done, time.perf_counter()
+                rows = min(span.end - done, self._most_rows, 1 + int(_CHUNK_SECONDS / self._row_seconds))
+                data[:_HEAD] = done, rows
+                fill(staged[: rows + self._margin], blocks, done)
+                after, block, status = self._chunk(constants, span.carry, data, *first_carry)
+                rows, *codes = np.asarray(status).tolist()
+                self._row_seconds = (time.perf_counter() - began) / rows + 1e-12
+                rows, faults = (rows - 1, np.array(codes)) if any(codes) else (rows, None)
+                records[done : done + rows] = np.asarray(block).reshape(self._most_rows, width)[:rows]
+                span.done, span.carry, span.faults = done + rows, after, faults
+                progress.reach(sum(one.done - one.first for one in spans))
+            self._buffers.append(data)
+            return span
+
         with Progress(count, "samples") as progress:
             try:
-                while done < count and faults is None:
-                    rows, began = min(self._rows, count - done), time.perf_counter()
-                    data[:_SPAN] = done, rows
-                    fill(staged[: rows + self._margin], blocks, done)
-                    carry, block, status = self._chunk(constants, carry, data)
-                    rows, *codes = np.asarray(status).tolist()
-                    if any(codes):
-                        rows, faults = rows - 1, np.array(codes)
-                    records[done : done + rows] = np.asarray(block).reshape(self._most_rows, width)[:rows]
-                    done += rows
-                    self._pace(rows, time.perf_counter() - began)
-                    progress.reach(done)
-                self._buffers.append(data)  # after Ctrl-C, a chunk may still be reading it
+                any(span.faults is not None for span in on_cores(run_span, spans, worth=True))
+                interrupted = False
             except KeyboardInterrupt:
                 interrupted = True
-        return Outcome(self._record.unpack(records[:done]), carry, done, faults, interrupted)
+            stop.set()
+        last = next((span for span in spans if span.done < span.end), spans[-1])
+        done = last.done
+        return Outcome(self._record.unpack(records[:done]), last.carry, done, last.faults, interrupted)
 
-    def _pace(self, rows: int, seconds: float) -> None:
-        self._rows = max(1, min(self._most_rows, int(max(rows, 1) * _CHUNK_SECONDS / max(seconds, 1e-6))))
+    def _cuts(self, blocks: list[np.ndarray], count: int) -> list[int]:
+        """Where the spans begin and end. Only records that restart can be run apart."""
+        pieces = min(_SPANS_PER_CORE * CORES, int(count * self._row_seconds / WORTH_THREADS))
+        if not self._restarts or CORES == 1 or pieces < 2:
+            return [0, count]
+        starts = np.append(np.flatnonzero(blocks[-1][:count, 0] == 0), count)
+        return sorted(set(starts[np.searchsorted(starts, np.linspace(0, count, pieces + 1))].tolist()))
 
     def _buffer(self) -> np.ndarray:
         """One that no other run is using."""
         try:
             return self._buffers.pop()
         except IndexError:
-            size = _SPAN + (self._most_rows + self._margin) * self._width
+            size = _HEAD + (self._most_rows + self._margin) * self._width
             padded = np.zeros(size + _ALIGNMENT // 8)
             return padded[-padded.ctypes.data % _ALIGNMENT // 8 :][:size]
 

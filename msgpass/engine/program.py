@@ -83,7 +83,7 @@ class Program:
 
         self.start = compile_function(start, wiring.packed_slots, setup.packed_slots)
 
-    def loop(self, selection: Selection, *, steady: bool) -> Loop:
+    def loop(self, selection: Selection, *, steady: bool, restarts: bool = False) -> Loop:
         """Whole samples, one after another."""
 
         def body(constants: Any, state: RunState, index: Any, rows: dict[str, Any]) -> tuple[Any, Any, Any]:
@@ -91,10 +91,10 @@ class Program:
             state = network.perform(begin_sample(network, state, index, rows), network.schedule)
             return state, recorded(network, state, selection), network.faults(state)
 
-        key = ("loop", selection, steady)
+        key = ("loop", selection, steady, restarts)
         if key not in self._compiled:
             widths = self.widths | {CLOCK: 1 if steady else 3}
-            self._compiled[key] = Loop(body, self.constants, self.state, widths, self.lookahead)
+            self._compiled[key] = Loop(body, self.constants, self.state, widths, self.lookahead, restarts=restarts)
         return self._compiled[key]
 
     def segment(self, first: int, last: int, *, observing: bool = False, settling: bool = False) -> Callable[..., Any]:

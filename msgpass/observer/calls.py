@@ -9,6 +9,7 @@ import jax
 import numpy as np
 
 from msgpass import checks
+from msgpass.batch import Batch, each_record
 from msgpass.circuit import Circuit
 from msgpass.errors import InputError, listing, unknown_name
 from msgpass.observer import sampling
@@ -42,8 +43,10 @@ def fit(
 
 
 @jax.enable_x64(True)
-def smooth(circuit: Circuit, data: Any, dt: float | None = None, *, times: Any = None) -> Trace:
+def smooth(circuit: Circuit, data: Any, dt: float | None = None, *, times: Any = None) -> Any:
     """Learned values that are not frozen are fitted first, and their uncertainty widens the intervals."""
+    if isinstance(data, Batch):
+        return each_record(data, times, lambda record, at: smooth(circuit, record, dt, times=at))
     (records,) = records_of(circuit, data, dt, times)
     offline = Offline(circuit, records.clock.dt, "smooth")
     model, fitted = offline.model, _fit_if_needed(circuit, offline, records)

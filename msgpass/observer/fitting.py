@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import dataclasses
+import functools
 import itertools
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple
@@ -13,6 +14,7 @@ import numpy as np
 
 from msgpass import checks
 from msgpass.circuit import Circuit
+from msgpass.cores import on_cores
 from msgpass.errors import ConvergenceError, DivergenceError, InputError
 from msgpass.observer.laplace import Mode, Search, Term, energy_at, inverse, score, skew
 from msgpass.observer.layout import Layout
@@ -209,7 +211,8 @@ class _Problem:
             memory = memory._replace(slack=np.asarray(memory.slack * slack))
             for phase in (phases := self._phases[index]):
                 likelihood = Likelihood(offline, records, memory._replace(thinning=phase), used)
-                terms.append(self._term(index, list(self.unknowns.starts), likelihood)._replace(weight=1 / len(phases)))
+                term = self._term(index, list(self.unknowns.starts), likelihood, likelihood.is_slow)
+                terms.append(term._replace(weight=1 / len(phases)))
         return terms
 
     def _prior_terms(self, name: str) -> list[Term]:
@@ -223,19 +226,25 @@ class _Problem:
         copies = self.unknowns.records if set(names) & set(self.unknowns.per_record) else int(bool(names))
         return [self._term(index, names, errors) for index in range(copies)]
 
-    def _term(self, record: int, names: list[str], errors: Callable[[np.ndarray, np.ndarray], np.ndarray]) -> Term:
+    def _term(
+        self,
+        record: int,
+        names: list[str],
+        errors: Callable[[np.ndarray, np.ndarray], np.ndarray],
+        is_slow: bool = False,
+    ) -> Term:
         columns, base = self.unknowns.of_record(record, names), self._offlines[0].vector({})
         places = np.concatenate([self._places[name] for name in names])
 
         def evaluate(values: np.ndarray, directions: np.ndarray) -> Any:
             vector, padded = base.copy(), np.zeros((max(len(directions), 1), len(base)))
             vector[places], padded[: len(directions), places] = values, directions
-            found = np.stack([errors(vector, direction) for direction in padded], axis=1)
+            found = np.stack(list(on_cores(functools.partial(errors, vector), list(padded), worth=is_slow)), axis=1)
             # A signal with no noise would push its precision up for ever.
             beyond = np.inf if (values[self._is_precision[columns]] > _HIGHEST_LOG_PRECISION).any() else 0.0
             return found[0, 0], found[1, 0] + beyond, found[2], found[3]
 
-        return Term(columns, evaluate)
+        return Term(columns, evaluate, is_slow=is_slow)
 
 
 def _require_teachable(layout: Layout, names: Iterable[str]) -> None:

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from msgpass.cores import on_cores
 from msgpass.errors import ConvergenceError
 
 _RESOLUTION = 1e-14  # of a float, relative to its size
@@ -26,6 +27,7 @@ class Term(NamedTuple):
     columns: np.ndarray
     evaluate: Callable[[np.ndarray, np.ndarray], tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]]
     weight: float = 1.0
+    is_slow: bool = False  # enough to be worth a thread of its own
 
 
 class Mode(NamedTuple):
@@ -42,8 +44,7 @@ class Mode(NamedTuple):
 
 def energy_at(terms: Sequence[Term], point: np.ndarray) -> float:
     total = 0.0
-    for term in terms:
-        errors, spreads, _, _ = term.evaluate(point[term.columns], np.zeros((0, len(term.columns))))
+    for term, (errors, spreads, _, _) in _evaluated(terms, point, slopes=False):
         total += term.weight * (errors @ errors + spreads.sum()) / 2
         if not np.isfinite(total):
             return np.inf
@@ -53,13 +54,21 @@ def energy_at(terms: Sequence[Term], point: np.ndarray) -> float:
 def score(terms: Sequence[Term], point: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The gradient of the energy, and its expected curvature."""
     gradient, information = np.zeros(len(point)), np.zeros((len(point), len(point)))
-    for term in terms:
-        errors, _, shifts, stretches = term.evaluate(point[term.columns], np.eye(len(term.columns)))
+    for term, (errors, _, shifts, stretches) in _evaluated(terms, point, slopes=True):
         gradient[term.columns] += term.weight * (shifts @ errors + stretches.sum(axis=1) / 2)
         information[np.ix_(term.columns, term.columns)] += term.weight * (
             shifts @ shifts.T + stretches @ stretches.T / 4
         )
     return gradient, information
+
+
+def _evaluated(terms: Sequence[Term], point: np.ndarray, *, slopes: bool) -> Iterator[tuple[Term, Any]]:
+    def evaluate(term: Term) -> tuple[Term, Any]:
+        size = len(term.columns)
+        with np.errstate(all="ignore"):  # each thread has a setting of its own
+            return term, term.evaluate(point[term.columns], np.eye(size * slopes, size))
+
+    return on_cores(evaluate, terms, worth=sum(term.is_slow for term in terms) > 1)
 
 
 def inverse(precision: np.ndarray) -> np.ndarray:

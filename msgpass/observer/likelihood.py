@@ -10,6 +10,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from msgpass.cores import WORTH_THREADS
 from msgpass.engine.kernel import compile_function
 from msgpass.observer.filtering import Memory, Observer
 from msgpass.observer.mixture import Mixture
@@ -20,6 +21,7 @@ from msgpass.records import Records
 from msgpass.structure import Skeleton
 
 _LEAST_ROWS, _GROWTH = 2048, 16  # records are padded to a few lengths, so that few are compiled
+_SAMPLE_SECONDS = 5e-7  # roughly, for the smallest model
 
 
 def through_record(
@@ -47,6 +49,7 @@ class Likelihood:
         self._compiled = _compile(offline.machine, skeleton, records.steady, rows)
         streams = {name: np.pad(part, ((0, rows - len(part)), (0, 0))) for name, part in records.for_loop().items()}
         self._fixed = jax.device_put((skeleton.pack(memory, np), streams, np.array(count)))
+        self.is_slow = count * _SAMPLE_SECONDS * (1 + offline.model.size**2 / 4) > WORTH_THREADS
 
     def __call__(self, vector: np.ndarray, direction: np.ndarray) -> np.ndarray:
         """r, s, and their changes along `direction`."""

@@ -18,7 +18,8 @@ from msgpass.engine.loop import Loop, Outcome
 from msgpass.engine.network import Network, RunState, Setup
 from msgpass.engine.program import Program, begin_sample, launch
 from msgpass.engine.recording import CLOCK
-from msgpass.errors import DivergenceError, InputError, about
+from msgpass.errors import DivergenceError, InputError
+from msgpass.joined import records_in
 from msgpass.observer.filtering import Observer, Usual
 from msgpass.observer.layout import require_representable
 from msgpass.observer.mixture import Mixture
@@ -162,13 +163,7 @@ class Offline:
 def records_of(circuit: Circuit, data: Any, dt: float | None, times: Any) -> list[Records]:
     """One record, or those of a `Batch`."""
     takers = Blueprint.of(circuit).takers
-    if not isinstance(data, Batch):
-        return [Records(takers, data, dt, times)]
-    found = []
-    for index, (record, at) in enumerate(data.with_times(times)):
-        with about(f"Record {index}"):
-            found.append(Records(takers, record, dt, at))
-    return found
+    return records_in(takers, data, dt, times) if isinstance(data, Batch) else [Records(takers, data, dt, times)]
 
 
 _machine = functools.lru_cache(KEPT)(Machine)
