@@ -23,6 +23,7 @@ from msgpass.rules import frozen
 from msgpass.rules.base import Rule
 from msgpass.rules.flow import Flow
 from msgpass.trace import Trace
+from msgpass.unit import NOT_FINITE
 
 _DEFAULT_RULE = Flow()
 
@@ -84,6 +85,9 @@ class _Run:
             outcome = self._sweep(started, "beliefs", data.count)
             if outcome.faults is None:
                 break
+        if outcome.faults is not None and outcome.faults.max() == NOT_FINITE:
+            explained = self._sweep(started, "beliefs", outcome.done + 1, explaining=True)
+            outcome = outcome if explained.faults is None else explained
         if data.count and frozen.is_frozen(started.response, data.dt, data.count):
             # A nonlinear circuit may only have started where its prediction is flat.
             at_end = float(started.program.response()(started.constants, outcome.carry))
@@ -117,10 +121,10 @@ class _Run:
     def _launch(self, careful: bool) -> Launch:
         return launch(self._blueprint, self._rule, self._data.dt, careful=careful)
 
-    def _sweep(self, started: Launch, group: str, count: int) -> Outcome:
+    def _sweep(self, started: Launch, group: str, count: int, *, explaining: bool = False) -> Outcome:
         streams = self._data.for_loop()
         loop = started.program.loop(
-            Selection(group, self._kept), steady=self._data.steady, restarts=POSITION in streams
+            Selection(group, self._kept), steady=self._data.steady, restarts=POSITION in streams, explaining=explaining
         )
         return loop.run(started.constants, started.state, streams, count)
 

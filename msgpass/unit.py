@@ -32,6 +32,7 @@ class Mode(NamedTuple):
     steady: bool = False  # every interval is `dt`, and no sample has gaps
     settling: bool = False  # time stands still while the passes repeat
     resting: bool = False  # factors with dynamics of their own are taken at rest
+    explaining: bool = True  # look for the cause of a value that is no longer a number, whatever that costs
 
 
 class Tick(NamedTuple):

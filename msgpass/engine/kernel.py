@@ -7,6 +7,7 @@ from collections.abc import Callable
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 from jax.experimental.xla_metadata import set_xla_metadata
 
 from msgpass.tracing.jaxprs import equations
@@ -21,7 +22,9 @@ _NEEDS_RUNTIME = (
     *("cholesky", "lu", "qr", "geqrf", "svd", "eig", "triangular_solve", "schur", "tridiagonal"),
 )
 _MOST_EQUATIONS = 6000
-_MOST_WORK = 70_000  # multiplications in one operation, past which threads and library kernels win
+_MOST_WORK = 70_000  # multiplications of a matrix by a vector, past which threads and library kernels win
+# Within one kernel, XLA multiplies matrices quickly only up to these sizes. Past them it is 10 times slower.
+_TILE_WIDTH, _TILE_LENGTH, _MOST_UNTILED_WORK = 32, 128, 20_000
 
 
 def compile_function(function: Callable[..., Any], *examples: Any, reads_all: bool = False) -> Callable[..., Any]:
@@ -50,11 +53,30 @@ def compile_function(function: Callable[..., Any], *examples: Any, reads_all: bo
     return compiled if reads_all else lambda *arguments: compiled(*arguments)[0]
 
 
+def tiled_product(left: Any, right: Any) -> Any:
+    """left @ right, in strips that one kernel multiplies quickly."""
+    (rows, inner), columns = left.shape, right.shape[1]
+    if _fits_a_tile(rows, inner, columns) or max(rows, inner, columns) > _TILE_LENGTH:
+        return left @ right
+    return jnp.concatenate([left[first : first + _TILE_WIDTH] @ right for first in range(0, rows, _TILE_WIDTH)])
+
+
+def _fits_a_tile(rows: int, inner: int, columns: int) -> bool:
+    return min(rows, columns) <= _TILE_WIDTH and max(rows, inner, columns) <= _TILE_LENGTH
+
+
 def _is_large_product(equation: Any) -> bool:
     """Of one matrix product: a batch of small ones is not."""
     if equation.primitive.name != "dot_general":
         return False
-    (contracted, _), (batch, _) = equation.params["dimension_numbers"]
-    shape = equation.invars[0].aval.shape
-    work = math.prod(shape[axis] for axis in contracted) * equation.outvars[0].aval.size
-    return work > _MOST_WORK * math.prod(shape[axis] for axis in batch)
+    contracted, batch = equation.params["dimension_numbers"]
+    (inner, rows), (_, columns) = (
+        (
+            math.prod(shape[axis] for axis in summed),
+            math.prod(size for axis, size in enumerate(shape) if axis not in (*summed, *apart)),
+        )
+        for shape, summed, apart in zip((operand.aval.shape for operand in equation.invars), contracted, batch)
+    )
+    if min(rows, columns) == 1:
+        return rows * inner * columns > _MOST_WORK
+    return rows * inner * columns > _MOST_UNTILED_WORK and not _fits_a_tile(rows, inner, columns)

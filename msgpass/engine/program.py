@@ -83,15 +83,15 @@ class Program:
 
         self.start = compile_function(start, wiring.packed_slots, setup.packed_slots)
 
-    def loop(self, selection: Selection, *, steady: bool, restarts: bool = False) -> Loop:
+    def loop(self, selection: Selection, *, steady: bool, restarts: bool = False, explaining: bool = False) -> Loop:
         """Whole samples, one after another."""
 
         def body(constants: Any, state: RunState, index: Any, rows: dict[str, Any]) -> tuple[Any, Any, Any]:
-            network = Network(constants, self._mode._replace(steady=steady))
+            network = Network(constants, self._mode._replace(steady=steady, explaining=explaining))
             state = network.perform(begin_sample(network, state, index, rows), network.schedule)
             return state, recorded(network, state, selection), network.faults(state)
 
-        key = ("loop", selection, steady, restarts)
+        key = ("loop", selection, steady, restarts, explaining)
         if key not in self._compiled:
             widths = self.widths | {CLOCK: 1 if steady else 3}
             self._compiled[key] = Loop(body, self.constants, self.state, widths, self.lookahead, restarts=restarts)

@@ -25,7 +25,9 @@ class Selection(NamedTuple):
 def group_of(field: str, unit: Unit, rule: Rule) -> str:
     if field in unit.stored or (unit.role == "belief" and field in rule.first_fields):
         return "beliefs"
-    return "std" if field == "std" else "details"
+    if field == "std":  # where learning finds it anyway, a second run for it would only repeat that slow work
+        return "beliefs" if unit.parameter_like and rule.learning == "ideal" else "std"
+    return "details"
 
 
 def recorded(network: Network, state: RunState, selection: Selection) -> dict[str, Fields]:

@@ -14,7 +14,7 @@ from msgpass.observer.factors import Gaussian, factorise, ratio
 from msgpass.observer.model import Given, Model, Values, joined, value_and_slopes
 from msgpass.observer.thinning import Thinning
 from msgpass.observer.transition import Transition, transition
-from msgpass.observer.update import Surprise, compress, update
+from msgpass.observer.update import Surprise, update
 
 _MOST_CURVED = 16  # carried states, past which the second derivatives of f would cost more than all else
 _NOISE_MOVE = 30.0  # for the slack, a standard deviation of motion noise counts as a move this many times as long
@@ -69,8 +69,8 @@ class Observer:
         if thinning is not None:
             thinning, given = thinning.step(self.model, given, state.tick.interval)
         prior = self.predict(memory, self.model.carried_over(memory.belief.mean), given, state)
-        posterior, surprise = update(self.model, prior, given, prior.mean)
-        return memory._replace(belief=compress(posterior), thinning=thinning), surprise
+        belief, _, surprise = update(self.model, prior, given, prior.mean)
+        return memory._replace(belief=belief, thinning=thinning), surprise
 
     def predict(self, memory: Memory, point: Any, given: Given, state: RunState, curved: Any = True) -> Gaussian:
         """The belief just before the sample, linearised about the path from `point`. The old sources come first."""

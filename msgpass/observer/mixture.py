@@ -9,10 +9,10 @@ import jax.numpy as jnp
 import numpy as np
 
 from msgpass.engine.network import RunState
-from msgpass.observer.factors import Gaussian
+from msgpass.observer.factors import Gaussian, unless
 from msgpass.observer.filtering import Memory, Observer
 from msgpass.observer.start import hypotheses
-from msgpass.observer.steady import Steady, can_settle, is_regular, unless
+from msgpass.observer.steady import Steady, can_settle, is_regular
 
 _REFUTED, NEGLIGIBLE = 1e-20, 1e-15  # weights below which a filter is dropped, and has no say in the moments
 _ALIKE = 0.01  # in standard deviations: a filter this close to the leader joins it

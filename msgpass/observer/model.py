@@ -51,6 +51,7 @@ class Model:
             else colour.links(unit.noise.smoothness is None)
             for name, unit in self.errors.items()
         }
+        self.has_smooth_noise = max(self.links.values(), default=0) > 1
         sizes = {name: layout.states[name].initial.size for name in layout.carried}
         self.carried = sum(sizes.values())
         sizes |= {name: count * self.errors[name].size for name, count in self.links.items() if count}
@@ -71,6 +72,7 @@ class Model:
         self.modulated = any(layout.sources(name, MODULATOR) & layout.states.keys() for name in self.errors)
         self.senses_are_affine = self._affine([*self.measured, *layout.causes.values()], layout.states.keys())
         self.motion_is_affine = self._affine(drivers, layout.states.keys())
+        self.motion_reads_known = any(layout.sources(name) & set(layout.known) for name in drivers)
         self.is_linear = self.senses_are_affine and self.motion_is_affine and not self.modulated
         # The same matrices then serve for every interval of one length.
         self.motion_is_invariant = self._affine(drivers, varying) and not any(

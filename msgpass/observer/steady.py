@@ -2,20 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 
 from msgpass.engine.network import RunState
-from msgpass.observer.factors import Gaussian, invert
+from msgpass.observer.factors import Gaussian, substitute
 from msgpass.observer.filtering import Observer
 from msgpass.observer.model import Given, Model
 from msgpass.observer.update import Surprise
-
-Kept = TypeVar("Kept")
 
 
 class Steady(NamedTuple):
@@ -37,7 +33,7 @@ class Steady(NamedTuple):
         settled &= (
             (new.loadings - old.loadings) ** 2 @ new.variances <= limit**2 * new.loadings**2 @ new.variances
         ).all()
-        return cls(settled & is_regular(state), invert(surprise.loadings), surprise)
+        return cls(settled & is_regular(state), substitute(surprise.loadings, jnp.eye(len(surprise.errors))), surprise)
 
     def step(self, observer: Observer, mean: Any, given: Given) -> tuple[Any, Surprise]:
         """The new mean, with any rows that ride along, and the surprise."""
@@ -58,9 +54,4 @@ def is_regular(state: RunState) -> Any:
 
 def tolerance(model: Model) -> float:
     """The relative change of a covariance that counts as none. Smooth noise has more rounding, and is not exact."""
-    return 1e-9 if max(model.links.values(), default=0) > 1 else 1e-12
-
-
-def unless(skip: Any, work: Callable[[Kept], Kept], kept: Kept) -> Kept:
-    """`kept` if `skip`, or else `work(kept)`. A loop of no turns, unlike a conditional, copies nothing."""
-    return jax.lax.while_loop(lambda loop: ~loop[0], lambda loop: (jnp.array(True), work(loop[1])), (skip, kept))[1]
+    return 1e-9 if model.has_smooth_noise else 1e-12

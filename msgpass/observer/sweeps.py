@@ -10,11 +10,11 @@ import jax.numpy as jnp
 import numpy as np
 
 from msgpass.engine.loop import Loop
-from msgpass.observer.factors import Gaussian, orthogonalise
+from msgpass.observer.factors import Gaussian, unless
 from msgpass.observer.filtering import Memory
 from msgpass.observer.model import Model, joined
 from msgpass.observer.offline import KEPT, Machine, Prepared, diverged, finished, on_host
-from msgpass.observer.steady import Steady, can_settle, is_regular, tolerance, unless
+from msgpass.observer.steady import Steady, can_settle, is_regular, tolerance
 from msgpass.observer.update import update
 from msgpass.records import Records
 from msgpass.structure import Skeleton
@@ -125,13 +125,11 @@ def _forward(machine: Machine, carried: Skeleton, steady: bool) -> Loop:
             # The last sample's sources ride along as further rows, and so are regressed on the data and then on z.
             loadings = jnp.concatenate([prior.loadings, jnp.eye(size, len(prior.variances))])
             prior = Gaussian(jnp.pad(prior.mean, (0, size)), loadings, prior.variances)
-            both, surprise = update(model, prior, given, point, own)
-            coefficients, variances, rest = orthogonalise(both.loadings, both.variances, size)
-            belief, rest = Gaussian(both.mean[:size], coefficients[:size], variances), rest[size:]
+            belief, back, surprise = update(model, prior, given, point, own)
             return carry._replace(
                 memory=memory._replace(belief=belief),
                 steady=Steady.after(model, state, memory.belief, belief, surprise),
-                back=(both.mean[size:], coefficients[size:], rest * both.variances @ rest.T),
+                back=back,
             )
 
         skip = carry.steady.settled & is_regular(state) if can_settle(observer) else jnp.array(False)

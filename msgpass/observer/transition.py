@@ -31,17 +31,20 @@ def transition(model: Model, point: Any, given: Given, interval: Any) -> Transit
     spreads = model.spreads_at(point, given)
     diffusion = model.diffusion(spreads, given)
 
-    def rates(at: Any) -> Any:  # of z and of the time, which is counted from the interval's start
-        return jnp.append(model.rates(at[:-1], spreads, given.earlier(interval - at[-1])), 1.0)
+    size, timed = model.size, int(model.motion_reads_known)
 
-    start, diffusion = jnp.append(point, 0.0), jnp.pad(diffusion, ((0, 1), (0, 0)))
+    def rates(at: Any) -> Any:  # of z, and where the motion reads a known value, of the time since the interval began
+        now = given.earlier(interval - at[size]) if timed else given
+        return jnp.append(model.rates(at[:size], spreads, now), np.ones(timed))
+
+    start, diffusion = jnp.pad(point, (0, timed)), jnp.pad(diffusion, ((0, timed), (0, 0)))
     if model.motion_is_invariant:
         rate, slopes = value_and_slopes(rates, start)
         change, slopes, covariance = linear_flow(rate, slopes, diffusion, interval, _EXACT_DEGREE)
         end = start + change
     else:
         end, slopes, covariance = _integrate(rates, start, diffusion, interval, model.carried)
-    return Transition(end[:-1], slopes[:-1, :-1], covariance[:-1, :-1])
+    return Transition(end[:size], slopes[:size, :size], covariance[:size, :size])
 
 
 def radius(slopes: Any) -> Any:
@@ -67,8 +70,10 @@ def linear_flow(rate: Any, slopes: Any, diffusion: Any, step: Any, degree: int) 
         terms.append(scaled @ terms[-1] / k)
     growth = sum(term[:, :size] for term in terms[1:])  # without the identity, slow modes keep their digits
     change = short * sum(term[:, size] / (k + 1) for k, term in enumerate(terms))
-    driven, order = jnp.stack([term[:, size + 1 :] for term in terms], axis=-1), np.arange(degree + 1)
-    covariance = short * jnp.tensordot(driven @ (1 / (1 + order + order[:, None])), driven, ((1, 2), (1, 2)))
+    covariance = jnp.zeros((size, size))
+    for node, weight in zip(*np.polynomial.legendre.leggauss((degree + 1) // 2)):  # exact to the series' own degree
+        driven: Any = sum(term[:, size + 1 :] * ((1 + node) / 2) ** k for k, term in enumerate(terms))
+        covariance += short * weight / 2 * driven @ driven.T
 
     def double(_: Any, half: tuple[Any, Any, Any]) -> tuple[Any, Any, Any]:
         change, growth, covariance = half

@@ -8,7 +8,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from msgpass.observer.factors import Gaussian, orthogonalise, ratio
+from msgpass.observer.factors import Gaussian, ratio, regress, substitute
 from msgpass.observer.model import Given, Model, value_and_slopes
 
 _MOST_ITERATIONS = 60
@@ -35,29 +35,36 @@ class Surprise(NamedTuple):
         return (errors**2 + spreads).sum() / 2
 
 
-def condition(model: Model, prior: Gaussian, given: Given, point: Any, spreads: Any) -> tuple[Gaussian, Surprise]:
-    """With the residuals linearised at `point`. Rows of the prior past z are carried along, as a smoother needs.
+class Posterior(NamedTuple):
+    """`riders` is for the prior's rows past z: their mean, their loadings on the belief's sources, and the rest."""
 
-    The loadings of the result have a column for each of the prior's, and then one for each residual.
-    """
+    belief: Gaussian  # with one source for each component
+    riders: tuple[Any, Any, Any]
+    surprise: Surprise
+
+
+def condition(model: Model, prior: Gaussian, given: Given, point: Any, spreads: Any) -> Posterior:
+    """With the residuals linearised at `point`. Rows of the prior past z are carried along, as a smoother needs."""
     counted = model.counted(given)
     residuals, slopes = value_and_slopes(lambda z: model.residuals(z, spreads, given), point)
     size, count = model.size, len(residuals)
-    errors = residuals + slopes @ (prior.mean[:size] - point)
-    # The last column has no variance. It rides along to become the independent errors, and minus the mean's change.
-    sensed = jnp.concatenate([-slopes @ prior.loadings[:size], model.residual_spread(spreads), errors[:, None]], axis=1)
-    rows = jnp.concatenate(
-        [jnp.where(counted[:, None], sensed, 0.0), jnp.pad(prior.loadings, ((0, 0), (0, count + 1)))]
-    )
-    variances = jnp.concatenate([prior.variances, jnp.ones(count), jnp.zeros(1)])
-    loadings, pivots, rest = orthogonalise(rows, variances, count)
-    posterior = Gaussian(prior.mean - rest[count:, -1], rest[count:, :-1], variances[:-1])
-    return posterior, Surprise(
-        rest[:count, -1], pivots, loadings[:count], (counted & model.is_data).astype(float), loadings[count:]
+    sensed = jnp.concatenate([-slopes @ prior.loadings[:size], model.residual_spread(spreads)], axis=1)
+    rows = jnp.concatenate([jnp.where(counted[:, None], sensed, 0.0), jnp.pad(prior.loadings, ((0, 0), (0, count)))])
+    variances = jnp.concatenate([prior.variances, jnp.ones(count)])
+    # A sample all but fixes one combination of the states that stand for smooth noise.
+    coefficients, pivots, rest = regress(rows, variances, count + size, likely_tame=not model.has_smooth_noise)
+    mixing, gain, loadings = coefficients[:count, :count], coefficients[count:, :count], coefficients[count:, count:]
+    errors = jnp.where(counted, residuals + slopes @ (prior.mean[:size] - point), 0.0)
+    errors = substitute(mixing, errors[:, None])[:, 0]
+    mean = prior.mean + gain @ errors
+    return Posterior(
+        Gaussian(mean[:size], loadings[:size], pivots[count:]),
+        (mean[size:], loadings[size:], rest),
+        Surprise(errors, pivots[:count], mixing, (counted & model.is_data).astype(float), gain),
     )
 
 
-def update(model: Model, prior: Gaussian, given: Given, point: Any, search: Any = True) -> tuple[Gaussian, Surprise]:
+def update(model: Model, prior: Gaussian, given: Given, point: Any, search: Any = True) -> Posterior:
     """Linearise at `point`, or `search` from there for the mode, by Gauss-Newton steps that go as far as they hold."""
     spreads, size = model.spreads_at(point, given), model.size
     if model.senses_are_affine:
@@ -73,7 +80,7 @@ def update(model: Model, prior: Gaussian, given: Given, point: Any, search: Any 
     def iterate(loop: tuple[Any, ...]) -> tuple[Any, ...]:
         count, _, point, relaxation, last, _ = loop
         result = condition(model, prior, given, point, spreads)
-        step = result[0].mean[:size] - point
+        step = result.belief.mean - point
         here, expected = jax.jvp(residuals, (point,), (step,))
 
         def bend(share: Any) -> Any:
@@ -89,15 +96,8 @@ def update(model: Model, prior: Gaussian, given: Given, point: Any, search: Any 
         return count + 1, settled, point + share * step, relaxation, step, result
 
     empty = jax.tree.map(jnp.zeros_like, jax.eval_shape(lambda: condition(model, prior, given, point, spreads)))
-    _, settled, point, _, _, (posterior, surprise) = jax.lax.while_loop(
+    _, settled, point, _, _, result = jax.lax.while_loop(
         lambda loop: (loop[0] < _MOST_ITERATIONS) & ~loop[1], iterate, (0, False, point, 1.0, jnp.zeros(size), empty)
     )
     # At a kink the steps never settle, but they do close in on it.
-    mean = jnp.where(settled, posterior.mean, jnp.concatenate([point, posterior.mean[size:]]))
-    return posterior._replace(mean=mean), surprise
-
-
-def compress(belief: Gaussian) -> Gaussian:
-    """The same Gaussian with one source for each component."""
-    loadings, variances, _ = orthogonalise(belief.loadings, belief.variances, len(belief.mean))
-    return Gaussian(belief.mean, loadings, variances)
+    return result._replace(belief=result.belief._replace(mean=jnp.where(settled, result.belief.mean, point)))

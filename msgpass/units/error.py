@@ -246,7 +246,7 @@ class Error(Unit):
             return state | {"error": error}
         # τ dξ/dt = ε - wΠ⁻¹ξ rests at Πε / w, where w is the weight of the self-inhibition.
         inhibition = sum(edge.weight for edge in inbox.edges("self"))
-        return {"error": error, "weighted_error": self.precision(inbox, context).weigh(error) / inhibition}
+        return {"error": error, "weighted_error": self.precision(inbox, context).weigh(error) * (1 / inhibition)}
 
     def send(self, port: str, state: Fields, inbox: Inbox, context: Context) -> Any:
         weighted = state["weighted_error"]
@@ -294,6 +294,8 @@ class Error(Unit):
         # The code is the misfit's binary exponent, so that the unit that has run furthest is the one named.
         exponent = (jax.lax.bitcast_convert_type(misfit, jnp.int64) >> 52) & 2047
         runaway = jnp.where(misfit < _DIVERGED_MISFIT, 0, exponent)
+        if not context.mode.explaining:  # nothing else may need the forward pass's error
+            return runaway
         return jnp.where(jnp.isfinite(state["error"].sum()), runaway, _UNDEFINED)
 
 
