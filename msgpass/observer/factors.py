@@ -19,7 +19,7 @@ from msgpass.engine.kernel import tiled_product
 Kept = TypeVar("Kept")
 
 _NOTHING = 1e-140  # a variance whose square still is a float
-_MOST_UNROLLED = 3
+_MOST_UNROLLED = 4
 _FEWEST_FOR_COVARIANCE, _LEAST_LEFT = 10, 1e-4  # rows, and the share of its variance that each must keep
 _JITTER = 1e-14  # keeps the pivots of a nearly singular covariance above its rounding errors
 

@@ -93,8 +93,11 @@ class Mixture(NamedTuple):
         weights, summary = _weigh(self.weights, each)
         leader = weights.argmax()
         distance = (each.means - each.means[leader]) ** 2 + _ALIKE * jnp.abs(each.variances - each.variances[leader])
+        # Filters of unequal slack never come to agree, so one joins the leader once it barely moves the moments.
+        same_slack = self.members.slack == self.members.slack[leader]
+        distance *= jnp.where(same_slack, 1.0, weights)[:, None]
         alike = (distance <= _ALIKE**2 * each.variances[leader]).all(axis=1) & (weights > 0)
-        alike &= (self.members.slack == self.members.slack[leader]) | (state.tick.sample >= _SLACK_SHOWS)
+        alike &= same_slack | (state.tick.sample >= _SLACK_SHOWS)
         weights = jnp.where(order == leader, jnp.maximum(weights @ alike, weights), jnp.where(alike, 0.0, weights))
         steady = steady._replace(settled=steady.settled & (alive.sum() == 1))
         return Mixture(self.members._replace(belief=beliefs), weights, steady, summary)

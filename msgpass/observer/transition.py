@@ -9,6 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from msgpass.observer.model import Given, Model, value_and_slopes
+from msgpass.rules.exponential import halvings
 
 _SERIES_RADIUS = 0.25
 _EXACT_DEGREE, _STEP_DEGREE = 11, 5  # right to rounding, and to 1e-6
@@ -61,9 +62,8 @@ def linear_flow(rate: Any, slopes: Any, diffusion: Any, step: Any, degree: int) 
     A series covers a short time, which is then doubled. That is stable however stiff the flow.
     """
     size = len(rate)
-    needed = jnp.log2(radius(slopes * step) / _SERIES_RADIUS)
-    squarings = jnp.clip(jnp.nan_to_num(jnp.ceil(needed)), 0, _MOST_SQUARINGS)
-    short = step * jnp.exp2(-squarings)
+    squarings, share = halvings(radius(slopes) * jax.lax.stop_gradient(step) / _SERIES_RADIUS, 0, _MOST_SQUARINGS)
+    short = step * share
     scaled = slopes * short
     terms = [jnp.concatenate([np.eye(size), rate[:, None], diffusion], axis=1)]  # (slopes · t)^k / k! times each
     for k in range(1, degree + 1):
@@ -80,7 +80,7 @@ def linear_flow(rate: Any, slopes: Any, diffusion: Any, step: Any, degree: int) 
         whole = growth + np.eye(size)
         return change + whole @ change, 2 * growth + growth @ growth, covariance + whole @ covariance @ whole.T
 
-    change, growth, covariance = jax.lax.fori_loop(0, squarings.astype(int), double, (change, growth, covariance))
+    change, growth, covariance = jax.lax.fori_loop(0, squarings, double, (change, growth, covariance))
     return change, growth + np.eye(size), covariance
 
 

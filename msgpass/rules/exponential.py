@@ -13,6 +13,13 @@ _FEWEST_SQUARINGS, _MOST_SQUARINGS = 4, 200
 _VECTOR_WIDTH = 4  # matrix products are quickest at multiples of this size
 
 
+def halvings(size: Any, fewest: int, most: int) -> tuple[Any, Any]:
+    """The n that brings size / 2ⁿ below 1, and 2⁻ⁿ. Both go through a float's exponent bits, and take no logarithm."""
+    exponent = (jax.lax.bitcast_convert_type(size, jnp.int64) >> 52) & 2047
+    count = jnp.where(exponent == 2047, fewest, jnp.clip(exponent - 1022, fewest, most))  # no count mends a NaN
+    return count, jax.lax.bitcast_convert_type((1023 - count) << 52, float)
+
+
 def expm1(matrix: Any, norm: Any, column: int | None = None) -> Any:
     """e^M - I, or one column of it, by scaling and squaring. `norm` bounds the diagonal blocks of the triangular M.
 
@@ -21,15 +28,13 @@ def expm1(matrix: Any, norm: Any, column: int | None = None) -> Any:
     size = len(matrix)
     # The whole matrix is computed once for a record, so it can afford to be exact for every mode.
     spare = 4 if column is None else 0
-    squarings = jnp.clip(
-        jnp.nan_to_num(jnp.ceil(jnp.log2(norm / _SERIES_NORM))) + spare, _FEWEST_SQUARINGS, _MOST_SQUARINGS
-    )
-    a = jnp.pad(matrix, (0, -size % _VECTOR_WIDTH)) * 2.0**-squarings
+    squarings, share = halvings(norm / _SERIES_NORM * 2**spare, _FEWEST_SQUARINGS, _MOST_SQUARINGS)
+    a = jnp.pad(matrix, (0, -size % _VECTOR_WIDTH)) * share
     a2 = a @ a
     series = a + a2 / 2 + a2 @ (a / 6 + a2 / 24 + a2 @ (a / 120 + a2 / 720))
 
     def squared(times: Any) -> Any:
-        return jax.lax.fori_loop(0, times.astype(int), lambda _, e: 2 * e + e @ e, series)
+        return jax.lax.fori_loop(0, times, lambda _, e: 2 * e + e @ e, series)
 
     if column is None:
         return squared(squarings)[:size, :size]
