@@ -24,7 +24,8 @@ from msgpass.structure import Skeleton
 POSITION = "/position"
 
 _CHUNK_VALUES = 2**16  # so that a chunk stays in the processor's cache
-_CHUNK_ROWS = (4, 16384)
+_DATA_VALUES = 30_000  # from JAX 0.12, a loop that reads 256 kB or more is not made into one kernel
+_FEWEST_ROWS, _ENOUGH_ROWS, _MOST_ROWS = 4, 64, 16384
 _FIRST_ROWS, _CHUNK_SECONDS = 16, 0.2  # Ctrl-C and the progress bar wait for a chunk to end
 _SPANS_PER_CORE = 4
 _HEAD = 2  # numbers in front of a chunk's data: its first sample, and its length
@@ -71,7 +72,7 @@ class Loop:
         self._widths = {name: widths[name] for name in body.streams} | ({POSITION: 1} if restarts else {})
         self._restarts = restarts
         self._width = sum(self._widths.values())
-        self._most_rows = int(np.clip(_CHUNK_VALUES // max(body.record.size, self._width, 1), *_CHUNK_ROWS))
+        self._most_rows = _chunk_rows(self._width, body.record.size)
         self._row_seconds = _CHUNK_SECONDS / _FIRST_ROWS  # as last measured
         self._buffers: list[np.ndarray] = []
 
@@ -164,6 +165,12 @@ class Loop:
             size = _HEAD + (self._most_rows + self._margin) * self._width
             padded = np.zeros(size + _ALIGNMENT // 8)
             return padded[-padded.ctypes.data % _ALIGNMENT // 8 :][:size]
+
+
+def _chunk_rows(data: int, record: int) -> int:
+    """Wide rows may outgrow the cache, so that the cost of a call is still shared among enough of them."""
+    rows = min(_MOST_ROWS, _CHUNK_VALUES // max(record, 1), _DATA_VALUES // max(data, 1))
+    return max(rows, _FEWEST_ROWS, min(_ENOUGH_ROWS, 4 * _CHUNK_VALUES // max(data, record, 1)))
 
 
 def _blocks(stream: Stream) -> list[np.ndarray]:

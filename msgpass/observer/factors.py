@@ -14,8 +14,6 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from msgpass.engine.kernel import tiled_product
-
 Kept = TypeVar("Kept")
 
 _NOTHING = 1e-140  # a variance whose square still is a float
@@ -55,9 +53,9 @@ def regress(rows: Any, variances: Any, count: int, *, likely_tame: bool) -> Regr
     """
     if not likely_tame or len(rows) < _FEWEST_FOR_COVARIANCE:
         return _by_gram_schmidt(rows, variances, count)
-    covariance = tiled_product(rows * variances, rows.T)
+    covariance = rows * variances @ rows.T
     coefficients, pivots = _eliminate(covariance, count)
-    rest = covariance[count:, count:] - tiled_product(coefficients[count:] * pivots, coefficients[count:].T)
+    rest = covariance[count:, count:] - coefficients[count:] * pivots @ coefficients[count:].T
     is_tame = (jnp.append(pivots, jnp.diag(rest)) >= _LEAST_LEFT * jnp.diag(covariance)).all()
     return unless(is_tame, lambda _: _by_gram_schmidt(rows, variances, count), Regression(coefficients, pivots, rest))
 
@@ -73,7 +71,7 @@ def _by_gram_schmidt(rows: Any, variances: Any, count: int) -> Regression:
         return rest - column[:, None] * pivot, _put(coefficients, column, i), _put(pivots, _at(products, i), i)
 
     rest, coefficients, pivots = _repeat(count, eliminate, (rows, jnp.zeros((count, len(rows))), jnp.zeros(count)))
-    others = tiled_product(rest[count:] * variances, rest[count:].T)
+    others = rest[count:] * variances @ rest[count:].T
     return Regression(coefficients.T + np.eye(len(rows), count), pivots, others)
 
 
