@@ -1,10 +1,13 @@
 """Start-up and growth with size, each in a new process."""
 
 import json
+import math
 import resource
 import subprocess
 import sys
+import tempfile
 import time
+from pathlib import Path
 from typing import Any
 
 
@@ -77,17 +80,38 @@ def measure(build: str, size: int) -> dict[str, float]:
     }
 
 
+def command(rows: int) -> float:
+    """Seconds for `msgpass run`, from a table of text to another with means and standard deviations."""
+    with tempfile.TemporaryDirectory() as folder:
+        model, table, out = (Path(folder, name) for name in ("model.py", "data.csv", "beliefs.csv"))
+        model.write_text("from benchmarks.scale import small\n\ncircuit = small(1)[0]\n")
+        table.write_text("y\n" + "".join(f"{math.sin(row / 5)}\n" for row in range(rows)))
+        seconds = _seconds("-m", "msgpass", "run", str(model), str(table), "--out", str(out))
+        assert len(out.read_text().splitlines()) == 1 + rows
+    return seconds
+
+
+def _seconds(*arguments: str) -> float:
+    began = time.perf_counter()
+    subprocess.run([sys.executable, *arguments], check=True, capture_output=True)
+    return time.perf_counter() - began
+
+
 def main() -> None:
     print("| Circuit | Edges | First result, s | Times `import jax` | Each sample, ms | Peak MB |\n" + "|---" * 6 + "|")
     for build, sizes in (("small", [1]), ("stack", [3, 10, 30, 100]), ("sheet", [100, 1000, 10_000])):
         for size in sizes:
-            command = [sys.executable, "-m", "benchmarks.scale", build, str(size)]
-            found = json.loads(subprocess.run(command, check=True, stdout=subprocess.PIPE).stdout)
+            arguments = [sys.executable, "-m", "benchmarks.scale", build, str(size)]
+            found = json.loads(subprocess.run(arguments, check=True, stdout=subprocess.PIPE).stdout)
             print(
                 f"| {build} of {size:,} | {found['edges']:,} | {found['first']:.2f} "
                 f"| {found['first'] / found['jax']:.1f} | {1e3 * found['each']:.3g} | {found['MB']:.0f} |",
                 flush=True,
             )
+    importing = _seconds("-c", "import jax")
+    for rows in (100, 100_000):
+        seconds = command(rows) - importing
+        print(f"| the command, on {rows:,} rows | | {seconds:.2f} | {seconds / importing:.1f} | | |", flush=True)
 
 
 if __name__ == "__main__":

@@ -11,7 +11,7 @@ import graphs
 import msgpass as mp
 from benchmarks.timing import Row
 
-STEPS = 20_000
+STEPS = 10_000
 _ROUND = 500  # steps, after which the other side has its turn
 _DECAY = np.array([[-0.5, 1.0], [-1.0, -0.5]])
 
@@ -37,7 +37,8 @@ def rows() -> Iterator[Row]:
 
 def _rows(case: str, circuit: mp.Circuit, sensor: str, unit: str, samples: list[Any]) -> Iterator[Row]:
     scheduler = mp.Scheduler(circuit, dt=0.1)
-    scheduler.warm_up(step_only=True)
+    scheduler.warm_up()
+    by_pass = scheduler.copy()
 
     def ours(sample: Any) -> np.ndarray:
         scheduler.step({sensor: sample})
@@ -52,7 +53,11 @@ def _rows(case: str, circuit: mp.Circuit, sensor: str, unit: str, samples: list[
         state = jitted(state, sample)
         return np.asarray(state)
 
-    seconds: dict[Callable[[Any], Any], list[float]] = {ours: [], bare: []}
+    def passes(sample: Any) -> None:
+        by_pass.observe({sensor: sample})
+        by_pass.forward(), by_pass.backward()
+
+    seconds: dict[Callable[[Any], Any], list[float]] = {ours: [], passes: [], bare: []}
     for first in range(0, STEPS, _ROUND):
         for call, taken in seconds.items():
             for sample in samples[first : first + _ROUND]:
@@ -60,7 +65,8 @@ def _rows(case: str, circuit: mp.Circuit, sensor: str, unit: str, samples: list[
                 call(sample)
                 taken.append(time.perf_counter() - start)
     expected = mp.run(circuit, {sensor: samples}, dt=0.1).mean(unit)[-1]
-    np.testing.assert_allclose(scheduler.belief(unit).mean, expected, rtol=1e-8, err_msg=case)
-    for work, share in (("Step, median", 50), ("Step, 99th percentile", 99)):
-        step, call_time = (float(np.percentile(taken, share)) for taken in seconds.values())
+    for stepped in (scheduler, by_pass):
+        np.testing.assert_allclose(stepped.belief(unit).mean, expected, rtol=1e-8, err_msg=case)
+    for work, call, share in (("Step, median", ours, 50), ("Step, 99th percentile", ours, 99), ("Passes", passes, 50)):
+        step, call_time = (float(np.percentile(seconds[side], share)) for side in (call, bare))
         yield Row(work, case, step, {"bare jitted call": call_time})

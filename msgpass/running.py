@@ -40,53 +40,58 @@ def run(  # type: ignore[misc]
     times: Any = None,
     rule: Rule | None = None,
     record: Iterable[str] | None = None,
+    all_fields: bool = False,
 ) -> Trace | Traces:
     """Filter a record: the belief at each sample uses no later one, unless the rule has a `lookahead`.
 
     `data` maps unit names to records with samples down the rows. Samples are `dt` apart (1 by default), or lie at
-    `times`. `rule` is `Flow()` by default. `record` names the units to keep, to save memory.
+    `times`. `rule` is `Flow()` by default. `record` names the units to keep, to save memory. Standard deviations
+    and errors take one more run each when they are first read, unless `all_fields` has this run record them too.
     """
     blueprint, rule = Blueprint.of(circuit), _DEFAULT_RULE if rule is None else rule
     kept = None if record is None else (record,) if isinstance(record, str) else tuple(record)
     for name in kept or ():
         if name not in blueprint.units:
             raise unknown_name("unit", name, blueprint.units)
+    selection = Selection("all" if all_fields else "beliefs", kept)
 
     def run_one(one: Mapping[str, Any], at: Any) -> Trace:
         records = Records(blueprint.takers, one, dt, at)
-        return _Run(blueprint, records, rule, kept).trace(records.clock.dates)
+        return _Run(blueprint, records, rule, selection).trace(records.clock.dates)
 
     if not isinstance(data, Batch):
         return run_one(data, times)
     joined = Joined(blueprint.takers, data, dt, times)
-    together = _Run(blueprint, joined, rule, kept)
+    together = _Run(blueprint, joined, rule, selection)
     if not together.needs_records_apart() and (traces := joined.traces(together.trace)):
         return traces
     return each_record(data, times, run_one)
 
 
 class _Run:
-    def __init__(self, blueprint: Blueprint, data: Streams, rule: Rule, kept: tuple[str, ...] | None) -> None:
-        self._blueprint, self._data, self._rule, self._kept = blueprint, data, rule, kept
+    def __init__(self, blueprint: Blueprint, data: Streams, rule: Rule, selection: Selection) -> None:
+        self._blueprint, self._data, self._rule, self._selection = blueprint, data, rule, selection
+        # A shortcut vouches only for the beliefs.
+        self._tries = (False, True) if blueprint.has_shortcut and selection.group == "beliefs" else (True,)
 
     @jax.enable_x64(True)
     def needs_records_apart(self) -> bool:
         """A window must not reach into the next record, and whether a belief is frozen depends on each one's length."""
         if np.isnan(self._data.dt):
             return True
-        started = self._launch(careful=not self._blueprint.has_shortcut)
+        started = self._launch(self._tries[0])
         return bool(started.program.lookahead) or frozen.is_frozen(started.response, self._data.dt, None)
 
     @jax.enable_x64(True)
     def trace(self, dates: Dates | None = None) -> Trace:
-        blueprint, data = self._blueprint, self._data
-        for careful in (False, True) if blueprint.has_shortcut else (True,):
+        blueprint, data, (group, kept, _) = self._blueprint, self._data, self._selection
+        for careful in self._tries:
             started = self._launch(careful)
-            outcome = self._sweep(started, "beliefs", data.count)
+            outcome = self._sweep(started, group, data.count)
             if outcome.faults is None:
                 break
         if outcome.faults is not None and outcome.faults.max() == NOT_FINITE:
-            explained = self._sweep(started, "beliefs", outcome.done + 1, explaining=True)
+            explained = self._sweep(started, group, outcome.done + 1, explaining=True)
             outcome = outcome if explained.faults is None else explained
         if data.count and frozen.is_frozen(started.response, data.dt, data.count):
             # A nonlinear circuit may only have started where its prediction is flat.
@@ -96,7 +101,7 @@ class _Run:
         fields, done = dict(outcome.record), outcome.done
         free_energy, described = fields.pop(CLOCK)["free_energy"], blueprint.descriptions
         trace = Trace(
-            described if self._kept is None else {name: unit for name, unit in described.items() if name in fields},
+            described if kept is None else {name: unit for name, unit in described.items() if name in fields},
             fields,
             free_energy=free_energy,
             times=data.times[:done],
@@ -104,7 +109,7 @@ class _Run:
             method=repr(self._rule),
             notes=blueprint.plan.notes(fields),
             dates=dates,
-            later={group: functools.partial(self._later, group, done) for group in ("details", "std")},
+            later={rest: functools.partial(self._later, rest, done) for rest in ("details", "std") if group != "all"},
         )
         if error := self._failure(outcome):
             error.trace = trace
@@ -113,7 +118,7 @@ class _Run:
 
     @jax.enable_x64(True)
     def _later(self, group: str, count: int) -> dict[str, Any]:
-        outcome = self._sweep(self._launch(careful=True), group, count)  # a shortcut vouches only for the beliefs
+        outcome = self._sweep(self._launch(careful=True), group, count)
         if error := self._failure(outcome):
             raise error
         return outcome.record
@@ -124,7 +129,10 @@ class _Run:
     def _sweep(self, started: Launch, group: str, count: int, *, explaining: bool = False) -> Outcome:
         streams = self._data.for_loop()
         loop = started.program.loop(
-            Selection(group, self._kept), steady=self._data.steady, restarts=POSITION in streams, explaining=explaining
+            self._selection._replace(group=group),
+            steady=self._data.steady,
+            restarts=POSITION in streams,
+            explaining=explaining,
         )
         return loop.run(started.constants, started.state, streams, count)
 

@@ -126,17 +126,36 @@ def spread_over(data: np.ndarray, states: int, random: np.random.Generator) -> n
 
 def channel_moments(data: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Each channel's mean and variance over the samples that hold it; 0 and 0 where none does."""
-    seen = ~np.isnan(data)
-    count = np.maximum(seen.sum(axis=0), 1)
-    mean = np.where(seen, data, 0).sum(axis=0) / count
-    return mean, (np.where(seen, data - mean, 0) ** 2).sum(axis=0) / count
+    averages, zero = Averages(np.ones((len(data), 1)), data), np.zeros((1, data.shape[1]))
+    mean = averages.means(zero)
+    return mean[0], averages.variances(mean, zero)[0]
 
 
-def weighted_mean(weights: np.ndarray, values: np.ndarray, otherwise: np.ndarray) -> np.ndarray:
-    """By state and channel, leaving out NaN. A state that is never seen keeps its value."""
-    seen = ~np.isnan(values)
-    total = weights.T @ seen
-    return np.divide(weights.T @ np.where(seen, values, 0), total, out=np.array(otherwise), where=total > SMALLEST_SAFE)
+class Averages:
+    """By state and channel, leaving out NaN. A state that is never seen keeps the value that it had."""
+
+    def __init__(self, weights: np.ndarray, data: np.ndarray) -> None:
+        self._weights, self._data = np.ascontiguousarray(weights.T), np.array(data.T, order="C")  # long rows
+        self._missing = np.nonzero(np.isnan(self._data))
+        self._totals = self._weights @ self._without_missing(np.ones_like(self._data)).T
+        self._without_missing(self._data)
+
+    def means(self, old: np.ndarray) -> np.ndarray:
+        return self._divided(self._weights @ self._data.T, old)
+
+    def variances(self, means: np.ndarray, old: np.ndarray) -> np.ndarray:
+        sums, squares = np.empty(means.shape), np.empty_like(self._data)
+        for state, mean in enumerate(means):
+            np.square(np.subtract(self._data, mean[:, None], out=squares), out=squares)
+            sums[state] = self._without_missing(squares) @ self._weights[state]
+        return self._divided(sums, old)
+
+    def _without_missing(self, values: np.ndarray) -> np.ndarray:
+        values[self._missing] = 0
+        return values
+
+    def _divided(self, sums: np.ndarray, old: np.ndarray) -> np.ndarray:
+        return np.divide(sums, self._totals, out=np.array(old), where=self._totals > SMALLEST_SAFE)
 
 
 class PoissonLikelihood(Emission):
@@ -175,7 +194,7 @@ class PoissonLikelihood(Emission):
         return self.rows(self.means), self.rows(self.means)
 
     def refit(self, names: Collection[str], found: Fields) -> dict[str, Any]:
-        rates = weighted_mean(found["weights"], found["data"], self.rows(self.means))
+        rates = Averages(found["weights"], found["data"]).means(self.rows(self.means))
         return {"rates": rates.reshape(self.means.shape)}
 
     def scrambled(self, names: Collection[str], found: Fields, random: np.random.Generator) -> dict[str, Any]:

@@ -11,7 +11,7 @@ import numpy as np
 
 from msgpass import checks
 from msgpass.categorical.algebra import SMALLEST_SAFE
-from msgpass.categorical.emissions import Emission, channel_moments, spread_over, weighted_mean
+from msgpass.categorical.emissions import Averages, Emission, channel_moments, spread_over
 from msgpass.categorical.factor import ports_for
 from msgpass.errors import InputError, unknown_name
 from msgpass.ports import Inbox
@@ -111,12 +111,9 @@ class GaussianLikelihood(Emission):
             fitted = [self._refit_full(names, state, weights[:, state], data, floor) for state in range(len(old))]
             means, spread = (np.array(part) for part in zip(*fitted))
         else:
-            means = weighted_mean(weights, data, old) if "means" in names else old
-            variances = [
-                weighted_mean(weights[:, state, None], (data - means[state]) ** 2, before[None])[0]
-                for state, before in enumerate(self.rows(self.std) ** 2)
-            ]
-            spread = np.sqrt(np.maximum(variances, floor))
+            averages = Averages(weights, data)
+            means = averages.means(old) if "means" in names else old
+            spread = np.sqrt(np.maximum(averages.variances(means, self.rows(self.std) ** 2), floor))
         values = dict(zip(self.learnable, (means, spread)))
         return {name: values[name].reshape(getattr(self, name).shape) for name in names}
 

@@ -146,7 +146,7 @@ class Sweep:
             if outcome.interrupted:
                 raise KeyboardInterrupt
             if outcome.faults is None:
-                return Swept(outcome.record, mode, lambda: program.state.unpack(jax.device_get(outcome.carry)).units)  # noqa: B023
+                return Swept(outcome.record, mode, lambda: program.unpack(outcome.carry).units)  # noqa: B023
         assert outcome.faults is not None
         row = outcome.done
         error = self.blueprint.failure(outcome.faults, int(samples.positions[row]), samples.times[row])

@@ -31,4 +31,5 @@ def command(out: Path | None, plot: Path | None, **given: Any) -> None:
     """
     job = Job(**given)
     with output.drafts(out, plot, inputs=job.inputs) as drafts:
-        output.write_beliefs(mp.run(job.circuit, job.data, job.dt, times=job.times, rule=job.rule), *drafts)
+        trace = mp.run(job.circuit, job.data, job.dt, times=job.times, rule=job.rule, all_fields=True)
+        output.write_beliefs(trace, *drafts)

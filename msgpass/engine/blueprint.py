@@ -60,7 +60,7 @@ class Blueprint:
 
     @functools.cached_property
     def packed(self) -> tuple[Skeleton, list[Any]]:
-        """The structure, and the numbers on the device."""
+        """The structure, and the numbers."""
         return _packed(self.wiring)
 
     @functools.cached_property
@@ -71,10 +71,6 @@ class Blueprint:
     @property
     def skeleton(self) -> Skeleton:
         return self.packed[0]
-
-    @property
-    def values(self) -> list[Any]:
-        return self.packed[1]
 
     def check_functions(self) -> None:
         for function in self._functions:
@@ -91,5 +87,4 @@ class Blueprint:
 
 def _packed(wiring: Wiring) -> tuple[Skeleton, list[Any]]:
     skeleton = Skeleton(wiring)
-    with jax.enable_x64(True):
-        return skeleton, jax.device_put(skeleton.pack(wiring, np))
+    return skeleton, skeleton.pack(wiring, np)

@@ -17,7 +17,7 @@ CLOCK = ""  # the stream of (time, interval, regular), and the record of the fre
 class Selection(NamedTuple):
     """What to record. Each group is compiled apart, so that a run pays only for what is read."""
 
-    group: str  # "beliefs", "std" or "details"
+    group: str  # "beliefs", "std", "details" or "all"
     units: tuple[str, ...] | None = None
     members: tuple[tuple[int, ...], ...] | None = None  # of each of those units, where they are populations
 
@@ -32,18 +32,19 @@ def group_of(field: str, unit: Unit, rule: Rule) -> str:
 
 def recorded(network: Network, state: RunState, selection: Selection) -> dict[str, Fields]:
     reports = {name: network.report(state, name) for name in network.units}
-    if selection.group == ("beliefs" if "std" in network.rule.first_fields else "std"):
+    groups = ("beliefs", "std", "details") if selection.group == "all" else (selection.group,)
+    if ("beliefs" if "std" in network.rule.first_fields else "std") in groups:
         for name, std in network.rule.spread(network, state).items():
             reports[name] = reports[name] | {"std": std}
     record = {
         name: {
             field: value if selection.members is None else value[np.array(selection.members[index])]
             for field, value in reports[name].items()
-            if group_of(field, network.units[name], network.rule) == selection.group
+            if group_of(field, network.units[name], network.rule) in groups
         }
         for index, name in enumerate(network.units if selection.units is None else selection.units)
     }
-    if selection.group == "beliefs":
+    if "beliefs" in groups:
         energies = [jnp.sum(report["energy"]) for report in reports.values() if "energy" in report]
         record[CLOCK] = {"free_energy": network.rule.free_energy(state, sum(energies, jnp.zeros(())))}
     return record

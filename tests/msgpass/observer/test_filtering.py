@@ -23,7 +23,9 @@ def test_tangents_of_a_step_match_finite_differences_across_gaps():
     y = np.array([[1.0, 1.3], [np.nan, np.nan], [0.4, np.nan], [0.2, 1.0]])
 
     def log_evidence(values):
-        network = Network((blueprint.skeleton.unpack(blueprint.values), Setup(mp.Flow(), np.array(0.5))), Mode())
+        network = Network(
+            (blueprint.skeleton.unpack(jax.device_put(blueprint.packed[1])), Setup(mp.Flow(), np.array(0.5))), Mode()
+        )
         state = network.start()
         observer = Observer(network, state)
         for name, value in zip(("k", "zeta_g0"), values):

@@ -4,7 +4,7 @@ from numpy.testing import assert_allclose
 
 import msgpass as mp
 from msgpass.engine.blueprint import Blueprint
-from msgpass.observer.filtering import obstacle
+from msgpass.observer.layout import obstacle
 from tests.support.circuits import two_levels
 
 
