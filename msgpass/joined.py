@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import bisect
 import contextlib
 import functools
 import itertools
@@ -47,13 +48,17 @@ class Joined(Streams):
         except StoppedError:
             return None
         except Interrupted as interruption:
-            interruption.finished, interruption.trace = self._split(interruption.trace), None
+            if interruption.trace is not None:
+                *finished, interruption.trace = self._split(interruption.trace, unfinished=1)
+                interruption.finished = Traces(finished)
             raise
         return self._split(trace) if trace.notes.get("converged", True) is not False else None
 
-    def _split(self, trace: Any) -> Traces:
-        spans = zip(itertools.pairwise(self.bounds), self._dates)
-        return Traces(_Part(trace, slice(*span), dates) for span, dates in spans if span[1] <= len(trace.times))
+    def _split(self, trace: Trace, unfinished: int = 0) -> Traces:
+        """The records that the trace has finished, and as much as it has of some that follow."""
+        count = bisect.bisect_right(self.bounds, len(trace)) - 1 + unfinished
+        spans = zip(itertools.pairwise(self.bounds[: count + 1]), self._dates)
+        return Traces([_Part(trace, slice(*span), dates) for span, dates in spans])
 
 
 def records_in(takers: Mapping[str, Unit], batch: Batch, dt: float | None, times: Any) -> list[Records]:
@@ -96,9 +101,10 @@ class _Part(Trace):
     """Some rows of a trace. A field that is computed when first read is then computed for all the rows."""
 
     def __init__(self, whole: Trace, rows: slice, dates: Dates | None) -> None:
-        self._whole, self._rows, self.dates, self.method = whole, rows, dates, whole.method
+        self._whole, self._rows, self.method = whole, rows, whole.method
         self.units, self.notes, self._later = whole.units, dict(whole.notes), dict(whole._later)
         self.free_energy, self.times, self.intervals = whole.free_energy[rows], whole.times[rows], whole.intervals[rows]
+        self.dates = dates and dates._replace(stamps=dates.stamps[: len(self.times)])
 
     @functools.cached_property
     def _fields(self) -> Recorded:  # type: ignore[override]

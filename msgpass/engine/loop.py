@@ -23,9 +23,10 @@ from msgpass.structure import Skeleton
 
 POSITION = "/position"
 
-_CHUNK_VALUES = 2**16  # so that a chunk stays in the processor's cache
-_DATA_VALUES = 30_000  # from JAX 0.12, a loop that reads 256 kB or more is not made into one kernel
-_FEWEST_ROWS, _ENOUGH_ROWS, _MOST_ROWS = 4, 64, 16384
+_CHUNK_VALUES = 2**17  # enough to dwarf the cost of a call, and few enough to stay in the processor's cache
+# From JAX 0.12, a loop that reads 256 kB or more is not made into one kernel.
+_DATA_VALUES = _CHUNK_VALUES if jax.__version_info__ < (0, 12) else 30_000
+_FEWEST_ROWS, _ENOUGH_ROWS, _MOST_ROWS = 4, 64, 32768
 _FIRST_ROWS, _CHUNK_SECONDS = 16, 0.2  # Ctrl-C and the progress bar wait for a chunk to end
 _SPANS_PER_CORE = 4
 _HEAD = 2  # numbers in front of a chunk's data: its first sample, and its length
@@ -170,7 +171,7 @@ class Loop:
 def _chunk_rows(data: int, record: int) -> int:
     """Wide rows may outgrow the cache, so that the cost of a call is still shared among enough of them."""
     rows = min(_MOST_ROWS, _CHUNK_VALUES // max(record, 1), _DATA_VALUES // max(data, 1))
-    return max(rows, _FEWEST_ROWS, min(_ENOUGH_ROWS, 4 * _CHUNK_VALUES // max(data, record, 1)))
+    return max(rows, _FEWEST_ROWS, min(_ENOUGH_ROWS, 2 * _CHUNK_VALUES // max(data, record, 1)))
 
 
 def _blocks(stream: Stream) -> list[np.ndarray]:

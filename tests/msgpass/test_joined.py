@@ -111,5 +111,7 @@ def test_ctrl_c_keeps_the_finished_records(chain, monkeypatch):
     with pytest.raises(mp.Interrupted) as caught:
         mp.run(chain, mp.Batch(records))
     monkeypatch.undo()
-    assert 0 < len(caught.value.finished) < 500
-    assert_allclose(caught.value.finished[-1].mean("s"), mp.run(chain, records[0]).mean("s"), rtol=1e-12)
+    finished, begun, whole = caught.value.finished, caught.value.trace, mp.run(chain, records[0]).mean("s")
+    assert 0 < len(finished) < 500
+    assert_allclose(finished[-1].mean("s"), whole, rtol=1e-12)
+    assert_allclose(begun.mean("s"), whole[: len(begun)], rtol=1e-12)

@@ -94,3 +94,36 @@ def test_importing_changes_no_global_state_and_loads_no_heavy_library():
         "assert not {'matplotlib', 'pandas', 'pygraphviz'} & set(sys.modules)"
     )
     assert subprocess.run([sys.executable, "-c", script]).returncode == 0
+
+
+def test_all_fields_records_in_one_run_what_later_reads_would_compute(compilations):
+    data = {"y": wave(20)}
+    trace, expected = mp.run(linear(), data, all_fields=True), mp.run(linear(), data).all_fields()
+    before, found = compilations(), trace.all_fields()
+    assert compilations() == before
+    assert {name: set(fields) for name, fields in found.items()} == {name: set(own) for name, own in expected.items()}
+    for name, fields in expected.items():
+        for field, values in fields.items():
+            assert_allclose(found[name][field], values, rtol=1e-9, atol=1e-12)
+
+
+def test_ctrl_c_keeps_the_samples_that_are_done(monkeypatch):
+    def interrupt(self, done):
+        raise KeyboardInterrupt
+
+    y = np.sin(np.arange(100_000.0))
+    expected = mp.run(static(), {"y": y}).mean("v")
+    monkeypatch.setattr("msgpass.progress.Progress.reach", interrupt)
+    with pytest.raises(mp.Interrupted) as caught:
+        mp.run(static(), {"y": y})
+    assert 0 < len(caught.value.trace) < len(y)
+    assert_array_equal(caught.value.trace.mean("v"), expected[: len(caught.value.trace)])
+
+
+def test_a_prediction_that_leaves_its_domain_is_named_as_the_cause():
+    circuit = static()
+    circuit.add("u", mp.Input())
+    circuit.add("e_u", mp.Error("v", lambda u: np.log(u)))
+    with pytest.raises(mp.DivergenceError, match="'e_u' at sample 2 .* prediction is not a finite number") as caught:
+        mp.run(circuit, {"y": np.zeros(4), "u": [1.0, 2.0, -1.0, 1.0]})
+    assert len(caught.value.trace) == 2
