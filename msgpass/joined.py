@@ -19,6 +19,8 @@ from msgpass.records import Records, Streams
 from msgpass.trace import Recorded, Trace
 from msgpass.unit import Unit
 
+Later = Callable[[Streams, str], Recorded]  # computes a group of fields for one record
+
 
 class Joined(Streams):
     """`positions` holds each sample's number in its own record. `dt` is NaN unless all records have the same."""
@@ -41,24 +43,36 @@ class Joined(Streams):
     def for_loop(self) -> dict[str, np.ndarray]:
         return super().for_loop() | {POSITION: self.positions[:, None]}
 
-    def traces(self, infer: Callable[[], Trace]) -> Traces | None:
+    def traces(self, infer: Callable[[], Trace], later: Later) -> Traces | None:
         """Cut from the trace of all records. None if some record has failed, and so needs a result of its own."""
         try:
             trace = infer()
-        except StoppedError:
+        except (InputError, StoppedError):
             return None
         except Interrupted as interruption:
             if interruption.trace is not None:
-                *finished, interruption.trace = self._split(interruption.trace, unfinished=1)
+                *finished, interruption.trace = self._split(interruption.trace, later, unfinished=1)
                 interruption.finished = Traces(finished)
             raise
-        return self._split(trace) if trace.notes.get("converged", True) is not False else None
+        return self._split(trace, later) if trace.notes.get("converged", True) is not False else None
 
-    def _split(self, trace: Trace, unfinished: int = 0) -> Traces:
+    def _split(self, trace: Trace, later: Later, unfinished: int = 0) -> Traces:
         """The records that the trace has finished, and as much as it has of some that follow."""
-        count = bisect.bisect_right(self.bounds, len(trace)) - 1 + unfinished
+        done = len(trace)
+        count = bisect.bisect_right(self.bounds, done) - 1 + unfinished
+
+        def compute(rows: slice, group: str) -> Recorded:
+            return later(self.cut(rows), group)
+
         spans = zip(itertools.pairwise(self.bounds[: count + 1]), self._dates)
-        return Traces([_Part(trace, slice(*span), dates) for span, dates in spans])
+        return Traces([_Part(trace, slice(first, min(end, done)), dates, compute) for (first, end), dates in spans])
+
+
+def join(takers: Mapping[str, Unit], batch: Batch, dt: float | None, times: Any) -> Joined | None:
+    """None if a record is refused, so that those before it can still be run one by one."""
+    with contextlib.suppress(InputError):
+        return Joined(takers, batch, dt, times)
+    return None
 
 
 def records_in(takers: Mapping[str, Unit], batch: Batch, dt: float | None, times: Any) -> list[Records]:
@@ -98,11 +112,11 @@ def _joined(parts: Sequence[np.ndarray]) -> np.ndarray:
 
 
 class _Part(Trace):
-    """Some rows of a trace. A field that is computed when first read is then computed for all the rows."""
+    """Some rows of a trace. They are cut only when read, since a batch may hold many thousands of short records."""
 
-    def __init__(self, whole: Trace, rows: slice, dates: Dates | None) -> None:
-        self._whole, self._rows, self.method = whole, rows, whole.method
-        self.units, self.notes, self._later = whole.units, dict(whole.notes), dict(whole._later)
+    def __init__(self, whole: Trace, rows: slice, dates: Dates | None, compute: Callable[..., Recorded]) -> None:
+        self._whole, self._rows, self._compute_rows = whole, rows, compute
+        self.units, self.notes, self.method = whole.units, dict(whole.notes), whole.method
         self.free_energy, self.times, self.intervals = whole.free_energy[rows], whole.times[rows], whole.intervals[rows]
         self.dates = dates and dates._replace(stamps=dates.stamps[: len(self.times)])
 
@@ -111,11 +125,9 @@ class _Part(Trace):
         fields = self._whole._fields
         return {name: {field: values[self._rows] for field, values in fields[name].items()} for name in fields}
 
-    def _compute(self, group: str) -> None:
-        if group in self._later:
-            self._whole._compute(group)
-            del self._later[group]
-            vars(self).pop("_fields", None)
+    @functools.cached_property
+    def _later(self) -> dict[str, Callable[[], Recorded]]:  # type: ignore[override]
+        return {group: functools.partial(self._compute_rows, self._rows, group) for group in self._whole._later}
 
     def __reduce__(self) -> Any:
         """Alone, without the other records."""

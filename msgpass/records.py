@@ -46,6 +46,13 @@ class Streams:
         clock = self.times[:, None] if self.steady else np.column_stack([self.times, self.intervals, self.regular])
         return self.streams | {CLOCK: clock}
 
+    def cut(self, rows: slice) -> Streams:
+        part = Streams()
+        part.streams = {name: stream[rows] for name, stream in self.streams.items()}
+        part.times, part.intervals, part.regular = self.times[rows], self.intervals[rows], self.regular[rows]
+        part.count, part.dt, part.steady = len(part.times), self.dt, self.steady
+        return part
+
 
 class Records(Streams):
     """One record for each unit that takes data."""

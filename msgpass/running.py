@@ -17,7 +17,7 @@ from msgpass.engine.loop import POSITION, Outcome
 from msgpass.engine.program import Launch, launch
 from msgpass.engine.recording import CLOCK, Selection
 from msgpass.errors import Interrupted, StoppedError, unknown_name
-from msgpass.joined import Joined
+from msgpass.joined import join
 from msgpass.records import Records, Streams
 from msgpass.rules import frozen
 from msgpass.rules.base import Rule
@@ -61,10 +61,14 @@ def run(  # type: ignore[misc]
 
     if not isinstance(data, Batch):
         return run_one(data, times)
-    joined = Joined(blueprint.takers, data, dt, times)
-    together = _Run(blueprint, joined, rule, selection)
-    if not together.needs_records_apart() and (traces := joined.traces(together.trace)):
-        return traces
+
+    def later(record: Streams, group: str) -> dict[str, Any]:
+        return _Run(blueprint, record, rule, selection).later(group, record.count)
+
+    if joined := join(blueprint.takers, data, dt, times):
+        together = _Run(blueprint, joined, rule, selection)
+        if not together.needs_records_apart() and (traces := joined.traces(together.trace, later)):
+            return traces
     return each_record(data, times, run_one)
 
 
@@ -109,7 +113,7 @@ class _Run:
             method=repr(self._rule),
             notes=blueprint.plan.notes(fields),
             dates=dates,
-            later={rest: functools.partial(self._later, rest, done) for rest in ("details", "std") if group != "all"},
+            later={rest: functools.partial(self.later, rest, done) for rest in ("details", "std") if group != "all"},
         )
         if error := self._failure(outcome):
             error.trace = trace
@@ -117,7 +121,7 @@ class _Run:
         return trace
 
     @jax.enable_x64(True)
-    def _later(self, group: str, count: int) -> dict[str, Any]:
+    def later(self, group: str, count: int) -> dict[str, Any]:
         outcome = self._sweep(self._launch(careful=True), group, count)
         if error := self._failure(outcome):
             raise error

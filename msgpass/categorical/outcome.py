@@ -39,11 +39,17 @@ def _are_indices(samples: np.ndarray, size: int) -> bool:
     return samples.min(initial=0) >= 0 and samples.max(initial=0) < size
 
 
+def _is_missing(label: Any) -> bool:
+    """NaN differs from itself, and pandas' NA answers any comparison with NA."""
+    differs = label != label
+    return bool(differs) if isinstance(differs, bool | np.bool_) else differs is label
+
+
 class _Codes(dict[Any, float]):
     def __missing__(self, label: Any) -> float:
-        if label == label:
+        if not _is_missing(label):
             raise KeyError(label)
-        return np.nan  # which equals no key, not even itself
+        return np.nan
 
 
 class Discrete(Unit):
@@ -85,7 +91,7 @@ class Discrete(Unit):
         try:
             return np.fromiter(map(codes.__getitem__, listed), float, len(listed))[:, None]
         except (KeyError, TypeError):
-            index = next(i for i, sample in enumerate(listed) if sample == sample and sample not in list(codes))
+            index = next(i for i, sample in enumerate(listed) if not _is_missing(sample) and sample not in list(codes))
             raise InputError(
                 f"Sample {first + index} is {listed[index]!r}, which is not valid. The valid {self.kind}s are "
                 f"{listing(valid)}{self.missing_hint}."

@@ -18,7 +18,7 @@ from msgpass.categorical.sweeps import BACKWARDS, Pair, Samples, Swept, takers_o
 from msgpass.circuit import Circuit
 from msgpass.dates import Dates
 from msgpass.errors import OrderError, unknown_name
-from msgpass.joined import Joined
+from msgpass.joined import join
 from msgpass.records import Records, Streams
 from msgpass.rows import side_by_side
 from msgpass.scheduler import Scheduler
@@ -53,39 +53,45 @@ def smooth(
 
     if not isinstance(data, Batch):
         return smooth_one(data, times)
-    if lag is None and not Pair(circuit, Task()).loopy:  # loopy propagation settles for each record in its own time
-        joined = Joined(takers, data, dt, times)
-        if traces := joined.traces(lambda: _smoothed(circuit, joined, None, names, None)):
-            return traces
-    return each_record(data, times, smooth_one)
+    pair = Pair(circuit, Task())
+    # Loopy propagation settles for each record in its own time.
+    joined = join(takers, data, dt, times) if lag is None and not pair.loopy else None
+    traces = joined and joined.traces(
+        lambda: _smoothed(circuit, joined, None, names, None), lambda one, _: _details(pair, one, None, names)
+    )
+    return traces or each_record(data, times, smooth_one)
 
 
 def _smoothed(circuit: Circuit, given: Streams, lag: int | None, names: list[str], dates: Dates | None) -> Trace:
     pair, samples = Pair(circuit, Task()), Samples.of(given)
-    whole = lag is None or lag >= given.count - 1
-
-    def revise(filtered: Swept, units: list[str], group: str) -> Recorded:
-        if whole:
-            swept = pair.revised(samples, pair.settled(samples, filtered), BACKWARDS, units, group=group)
-            return {name: {field: values[::-1] for field, values in swept.record[name].items()} for name in units}
-        parts = []
-        for rows, wanted in _windows(given.count, lag or 0):
-            swept = pair.revised(samples, filtered, rows, units, group=group)
-            parts.append({name: {field: v[wanted] for field, v in swept.record[name].items()} for name in units})
-        return jax.tree.map(lambda *pieces: np.concatenate(pieces), *parts)
-
     filtered = pair.filtered(samples)
     return Trace(
         {name: circuit[name].describe() for name in names},
-        revise(filtered, [name for name in names if name in pair.back.states], "beliefs"),
+        _revised(pair, samples, filtered, lag, [name for name in names if name in pair.back.states], "beliefs"),
         free_energy=np.array(filtered.free_energy),
         times=given.times,
         intervals=given.intervals,
         method="postdiction" if lag is None else f"postdiction with lag {lag}",
         dates=dates,
         notes=pair.notes(),
-        later={"details": lambda: revise(pair.filtered(samples, careful=True), names, "details")},
+        later={"details": functools.partial(_details, pair, given, lag, names)},
     )
+
+
+def _details(pair: Pair, given: Streams, lag: int | None, names: list[str]) -> Recorded:
+    samples = Samples.of(given)
+    return _revised(pair, samples, pair.filtered(samples, careful=True), lag, names, "details")
+
+
+def _revised(pair: Pair, samples: Samples, filtered: Swept, lag: int | None, units: list[str], group: str) -> Recorded:
+    if lag is None or lag >= len(samples.positions) - 1:
+        swept = pair.revised(samples, pair.settled(samples, filtered), BACKWARDS, units, group=group)
+        return {name: {field: values[::-1] for field, values in swept.record[name].items()} for name in units}
+    parts = []
+    for rows, wanted in _windows(len(samples.positions), lag):
+        swept = pair.revised(samples, filtered, rows, units, group=group)
+        parts.append({name: {field: v[wanted] for field, v in swept.record[name].items()} for name in units})
+    return jax.tree.map(lambda *pieces: np.concatenate(pieces), *parts)
 
 
 def _windows(count: int, lag: int) -> Iterable[tuple[np.ndarray, np.ndarray]]:

@@ -6,6 +6,7 @@ belief that it kept on the way forward, and keeps the likelihood of the later sa
 
 from __future__ import annotations
 
+import bisect
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
@@ -69,11 +70,13 @@ class Samples(NamedTuple):
     positions: np.ndarray  # each sample's number in its own record
     times: np.ndarray
     steady: bool
+    bounds: Sequence[int] = ()  # in a batch, the row at which each record begins
 
     @classmethod
     def of(cls, data: Streams) -> Samples:
-        positions = data.positions if isinstance(data, Joined) else np.arange(0.0, data.count)
-        return cls(data.streams, positions, data.times, data.steady)
+        if isinstance(data, Joined):
+            return cls(data.streams, data.positions, data.times, data.steady, data.bounds)
+        return cls(data.streams, np.arange(0.0, data.count), data.times, data.steady)
 
     def at(self, rows: Rows) -> Samples:
         streams = {name: stream[rows] for name, stream in self.streams.items()}
@@ -150,8 +153,8 @@ class Sweep:
         assert outcome.faults is not None
         row = outcome.done
         error = self.blueprint.failure(outcome.faults, int(samples.positions[row]), samples.times[row])
-        if (starts := samples.positions == 0).sum() > 1:
-            error.args = (f"Record {starts[: row + 1].sum() - 1}: {error}",)
+        if samples.bounds:
+            error.args = (f"Record {bisect.bisect_right(samples.bounds, row) - 1}: {error}",)
         raise error
 
     def _started(self, careful: bool) -> tuple[Any, Any, Any]:

@@ -184,10 +184,7 @@ class _Problem:
         terms = self._terms(point, count)
         tries = [(terms, _SLACK_PENALTY * self._slack)]
         if self._slack:  # it was a help on the way, but must not stand in for noise that is to be learned
-            tries = [
-                (self._terms(point, count, slack=False), 0.0),
-                *([] if self._learns_motion_noise else tries),
-            ]
+            tries = [(self._terms(point, count, slack=False), 0.0), *([] if self._learns_motion_noise else tries)]
         found = []
         for terms, penalty in tries:
             try:

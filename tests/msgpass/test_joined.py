@@ -1,6 +1,7 @@
 """A batch gives what its records give one by one."""
 
 import pickle
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pandas as pd
@@ -89,8 +90,23 @@ def test_one_trace_is_saved_and_pickled_without_the_others(chain, tmp_path):
 def test_errors_name_the_record_and_its_own_sample(chain, call):
     with pytest.raises(mp.InputError, match="Record 1: .*Sample 2 is 5"):
         call(chain, mp.Batch([{"o": np.array([0, 1])}, {"o": np.array([0, 1, 5])}]))
-    with pytest.raises(mp.ImpossibleObservationError, match="Record 1: .* sample 1 "):
-        call(graphs.hmm(np.eye(2), np.eye(2), [0.5, 0.5]), mp.Batch([{"o": [0, 0]}, {"o": [1, 0]}]))
+    with pytest.raises(mp.ImpossibleObservationError, match="Record 2: .* sample 1 "):
+        call(graphs.hmm(np.eye(2), np.eye(2), [0.5, 0.5]), mp.Batch([{"o": [0, 0]}, {"o": []}, {"o": [1, 0]}]))
+
+
+def test_the_records_before_a_refused_one_are_kept(chain):
+    with pytest.raises(mp.InputError, match="Record 2") as caught:
+        mp.run(chain, mp.Batch([{"o": [0, 1]}, {"o": [1, 1]}, {"o": [0, 5]}]))
+    assert_same(caught.value.finished, [mp.run(chain, {"o": outcomes}) for outcomes in ([0, 1], [1, 1])], "s")
+
+
+def test_each_trace_computes_its_later_fields_for_itself(chain, monkeypatch):
+    traces = mp.run(chain, mp.Batch([{"o": OUTCOMES[3]}] * 8))
+    expected = mp.run(chain, {"o": OUTCOMES[3]}).prediction("e_o")
+    monkeypatch.setattr(loop, "MOST_VALUES", 20 * len(expected))
+    with ThreadPoolExecutor(4) as pool:
+        for found in pool.map(lambda trace: trace.prediction("e_o"), traces):
+            assert_array_equal(found, expected)
 
 
 def test_unequal_lengths_cannot_cancel_across_records():

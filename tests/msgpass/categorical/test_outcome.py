@@ -91,3 +91,9 @@ def test_a_control_picks_the_move_into_its_own_sample_and_holds_its_value():
         mp.run(circuit, {"o": [0, 0], "u": ["stay", None]})
     with pytest.raises(mp.InputError, match="'u'.*Sample 0.*'stay', 'swap'"):
         mp.run(circuit, {"o": [0], "u": [0]})
+
+
+def test_every_way_to_write_a_missing_outcome_means_the_same():
+    circuit = small_hmm()
+    for record in ([0, None, 1], [0, pd.NA, 1], [0, float("nan"), 1], np.array([0, np.nan, 1])):
+        assert mp.run(circuit, {"o": record}).log_evidence == pytest.approx(-1.642478)

@@ -48,3 +48,17 @@ def test_a_run_learns_them_wherever_the_gaps_lie(circuit, y, kept):
     trace = mp.run(circuit, {"y": data})
     assert trace.mean("zeta_f0")[-1] == pytest.approx(LOG_PRECISION_F, abs=0.4)
     assert trace.mean("zeta_g0")[-1] == pytest.approx(LOG_PRECISION_G, abs=0.3)
+
+
+@pytest.mark.parametrize("u", [np.arange(1000) % 50 == 21, np.sin(np.arange(1000) * np.pi / 5)], ids=["brief", "fast"])
+def test_no_event_in_a_known_input_is_passed_over(u):
+    circuit = mp.Circuit(smoothness=0.5)
+    circuit.add("y", mp.Observation())
+    circuit.add("u", mp.Input())
+    circuit.add("theta", mp.Parameter(mp.Normal(0.0, std=3.0)))
+    circuit.add("zeta", mp.LogPrecision(mp.Normal(3.0, std=2.0)))
+    circuit.add("e_y", mp.Error("y", lambda u, theta: theta * u, log_precision="zeta"))
+    data = {"u": 1.0 * u, "y": 2.0 * u + 0.1 * smooth_noise(np.random.default_rng(0), 6000)[::6]}
+    fit, trace = mp.fit(circuit, data, 0.1), mp.run(circuit, data, 0.1)
+    assert [fit.mean("theta"), trace.mean("theta")[-1, 0]] == pytest.approx([2.0, 2.0], abs=0.03)
+    assert fit.std("theta") < 0.03
