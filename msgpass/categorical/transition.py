@@ -185,8 +185,8 @@ class Transition(Tabular):
 
     @property
     def _is_transposed(self) -> bool:
-        """A message is fastest to total over the first axis. Choosing, on the way back, reads a row of B."""
-        return not (self.goes_back and self.place.task.choosing)
+        """A message is fastest to total over the first axis. On the way back, counts and choices read B by rows."""
+        return not self.goes_back
 
     def ready(self, name: str, table: Any, context: Context) -> Any:
         return super().ready(name, jnp.swapaxes(table, 0, 1) if name == "B" and self._is_transposed else table, context)
