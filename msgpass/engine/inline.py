@@ -12,7 +12,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxlib.xla_client import make_cpu_client
 
-from msgpass.engine.kernel import compile_function
+from msgpass.engine.kernel import argument_buffer, compile_function
 
 
 @functools.cache
@@ -55,7 +55,7 @@ def compile_step(step: Callable[..., Any], constants: list[Any], state: list[Any
 
 def _caller(compiled: Callable[..., Any], constants: int, state: int, rows: int) -> Callable[..., Any]:
     """Fills one vector in place, since allocating it would add a third to the cost of the call."""
-    vector = np.zeros(constants + state + rows)
+    vector = argument_buffer(constants + state + rows)
     halves, carried = vector.view(np.uint32).reshape(-1, 2), vector[constants : constants + state]
     put_rows = functools.partial(struct.Struct(f"{rows}d").pack_into, vector.data, 8 * (constants + state))
     held = None

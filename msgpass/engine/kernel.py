@@ -6,6 +6,7 @@ from collections.abc import Callable
 from typing import Any
 
 import jax
+import numpy as np
 from jax.experimental.xla_metadata import set_xla_metadata
 
 from msgpass.engine import products
@@ -23,6 +24,7 @@ _NEEDS_RUNTIME = (
     *("cholesky", "lu", "qr", "geqrf", "svd", "eig", "triangular_solve", "schur", "tridiagonal"),
 )
 _MOST_EQUATIONS = 6000
+_ALIGNMENT = 64  # bytes
 
 
 def compile_function(function: Callable[..., Any], *examples: Any, reads_all: bool = False) -> Callable[..., Any]:
@@ -49,3 +51,9 @@ def compile_function(function: Callable[..., Any], *examples: Any, reads_all: bo
     except jax.errors.JaxRuntimeError:  # an operation in a user's function that only the runtime can do
         return traced.lower().compile()
     return compiled if reads_all else lambda *arguments: compiled(*arguments)[0]
+
+
+def argument_buffer(size: int) -> np.ndarray:
+    """Zeros that a compiled call reads where they lie. XLA copies an argument that is not aligned."""
+    padded = np.zeros(size + _ALIGNMENT // 8)
+    return padded[-padded.ctypes.data % _ALIGNMENT // 8 :][:size]

@@ -15,7 +15,7 @@ import numpy as np
 from msgpass.checks import MOST_VALUES
 from msgpass.cores import CORES, WORTH_THREADS, on_cores
 from msgpass.engine.body import Body, Step
-from msgpass.engine.kernel import compile_function
+from msgpass.engine.kernel import argument_buffer, compile_function
 from msgpass.errors import InputError
 from msgpass.progress import Progress
 from msgpass.rows import fill
@@ -30,7 +30,6 @@ _FEWEST_ROWS, _ENOUGH_ROWS, _MOST_ROWS = 4, 64, 32768
 _FIRST_ROWS, _CHUNK_SECONDS = 16, 0.2  # Ctrl-C and the progress bar wait for a chunk to end
 _SPANS_PER_CORE = 4
 _HEAD = 2  # numbers in front of a chunk's data: its first sample, and its length
-_ALIGNMENT = 64  # bytes. XLA copies an argument that starts anywhere else
 
 # Samples down the rows, or several such blocks side by side. One that ends early repeats its last row.
 Stream = np.ndarray | list[np.ndarray]
@@ -163,9 +162,7 @@ class Loop:
         try:
             return self._buffers.pop()
         except IndexError:
-            size = _HEAD + (self._most_rows + self._margin) * self._width
-            padded = np.zeros(size + _ALIGNMENT // 8)
-            return padded[-padded.ctypes.data % _ALIGNMENT // 8 :][:size]
+            return argument_buffer(_HEAD + (self._most_rows + self._margin) * self._width)
 
 
 def _chunk_rows(data: int, record: int) -> int:
