@@ -10,7 +10,7 @@ from __future__ import annotations
 
 import functools
 import math
-from collections.abc import Hashable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar, NamedTuple
 
@@ -24,6 +24,8 @@ from msgpass.unit import Context
 STRAINED = 1
 SMALLEST_SAFE = 1e-100  # three such numbers multiply without underflow
 _ROWS_AT_ONCE = 8
+# From JAX 0.12, XLA's own product of a matrix and a longer vector is up to 20 times slower than adding rows.
+MOST_FOR_XLA = math.inf if jax.__version_info__ < (0, 12) else 32
 
 
 class Axis(NamedTuple):
@@ -137,6 +139,23 @@ class Arithmetic:
     def _times(self, matrix: Table, vector: Table) -> Any:
         return self.total(self.product([matrix, vector], matrix.scope), (matrix.scope.index(vector.scope[0]),))
 
+    def _by_rows(self, matrix: Table, vector: Table, add: Callable[[Any, Any], Any]) -> Any:
+        """Totals over the first axis, a few whole rows at a time. That is 4 times faster than XLA's own reduction."""
+        blocks, odd = divmod(len(vector.values) - 1, _ROWS_AT_ONCE)
+
+        def include(first: Any, count: int, total: Any) -> Any:
+            rows, terms = (
+                jax.lax.dynamic_slice_in_dim(table.values, first, count, allow_negative_indices=False)
+                for table in (matrix, vector)
+            )
+            return functools.reduce(add, (self.multiply(rows[j], terms[j]) for j in range(count)), total)
+
+        def include_block(block: Any, total: Any) -> Any:
+            return include(odd + 1 + block * _ROWS_AT_ONCE, _ROWS_AT_ONCE, total)
+
+        total = include(0, odd + 1, jnp.full(matrix.values.shape[1], self.zero))
+        return jax.lax.fori_loop(0, blocks, include_block, total) if blocks else total
+
 
 class Probabilities(Arithmetic):
     one, zero = 1.0, 0.0
@@ -148,6 +167,8 @@ class Probabilities(Arithmetic):
         return values  # circuits with weights other than 1 run in logs
 
     def _times(self, matrix: Table, vector: Table) -> Any:
+        if matrix.scope[:1] == vector.scope and len(vector.values) > MOST_FOR_XLA:
+            return self._by_rows(matrix, vector, jnp.add)
         result = matrix.values @ vector.values if matrix.scope[1:] == vector.scope else vector.values @ matrix.values
         # The barrier stops XLA from turning this into a matrix product of one column, which is 5 times slower.
         return jax.lax.optimization_barrier(result)
@@ -181,22 +202,9 @@ class Maxima(Logs):
         return values.max(axes)
 
     def _times(self, matrix: Table, vector: Table) -> Any:
-        """A few whole rows at a time, which runs 4 times faster than XLA's own reduction."""
         if matrix.scope[:1] != vector.scope:
             return super()._times(matrix, vector)
-        count, block = len(vector.values), min(len(vector.values), _ROWS_AT_ONCE)
-
-        def include(index: Any, best: Any) -> Any:  # the last block may overlap the one before
-            rows, terms = (
-                jax.lax.dynamic_slice_in_dim(table.values, index * block, block, allow_negative_indices=False)
-                for table in (matrix, vector)
-            )
-            for candidate in (rows[j] + terms[j] for j in range(block)):
-                best = jnp.where(candidate > best, candidate, best)
-            return best
-
-        best = include(0, jnp.full(matrix.values.shape[1], self.zero))
-        return best if count == block else jax.lax.fori_loop(1, -(-count // block), include, best)
+        return self._by_rows(matrix, vector, lambda best, candidate: jnp.where(candidate > best, candidate, best))
 
 
 PROBABILITIES, LOGS, MAXIMA = Probabilities(), Logs(), Maxima()

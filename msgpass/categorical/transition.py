@@ -9,7 +9,17 @@ import jax.numpy as jnp
 import numpy as np
 
 from msgpass import checks
-from msgpass.categorical.algebra import SMALLEST_SAFE, STRAINED, Axis, Scope, Table, shape_of, size_of, union
+from msgpass.categorical.algebra import (
+    MOST_FOR_XLA,
+    SMALLEST_SAFE,
+    STRAINED,
+    Axis,
+    Scope,
+    Table,
+    shape_of,
+    size_of,
+    union,
+)
 from msgpass.categorical.factor import SENT, Case, ports_for
 from msgpass.categorical.node import indices_of
 from msgpass.categorical.tables import numbers_of
@@ -115,6 +125,9 @@ class Transition(Tabular):
 
     def prepare(self, context: Context) -> None:
         super().prepare(context)
+        # Adding rows needs B both ways round on the way back: to predict, and to send the future on.
+        both = self.goes_back and not self.place.task.choosing and self.sizes[0] > MOST_FOR_XLA
+        self.onward = jnp.swapaxes(self.tables["B"], 0, 1) if both else None
         self.is_fine = jnp.any((self.B > 0) & (self.B < SMALLEST_SAFE))
 
     def start(self, context: Context) -> Fields:
@@ -156,7 +169,9 @@ class Transition(Tabular):
             belief = arithmetic.ratio(belief, state[_FUTURE + port])
         return arithmetic.normalised(belief) if self.place.loopy else belief
 
-    def cases(self, state: Fields, inbox: Inbox, context: Context, without: str | None = None) -> list[Case]:
+    def cases(
+        self, state: Fields, inbox: Inbox, context: Context, without: str | None = None, *, counted: bool = False
+    ) -> list[Case]:
         """Starting, holding if it is slow, and moving."""
         arithmetic, place, scope = self.arithmetic(context), self.place, self.scope(self.place.axes)
         past = [
@@ -180,8 +195,11 @@ class Transition(Tabular):
                 Case([Table(scope[:2], arithmetic.of_probability(jnp.eye(self.sizes[0]))), *future, *past], holds)
             )
         moves = ~(starts | holds)
-        order = (scope[1], scope[0], *scope[2:]) if self._is_transposed else scope
-        return [*cases, Case([Table(order, self.table("B", state, context)), *future, *past], moves)]
+        swapped = (scope[1], scope[0], *scope[2:])
+        table = Table(swapped if self._is_transposed else scope, self.table("B", state, context))
+        if self.onward is not None and without is None and not counted:
+            table = Table(swapped, self.onward)
+        return [*cases, Case([table, *future, *past], moves)]
 
     @property
     def _is_transposed(self) -> bool:
@@ -195,7 +213,7 @@ class Transition(Tabular):
         return tuple(self.place.axes[port] for port in ["belief", *self.present_parents][: self.D.ndim])
 
     def tallied(self, state: Fields, inbox: Inbox, context: Context) -> dict[str, tuple[Scope, Case]]:
-        starting, *_, moving = self.cases(state, inbox, context)
+        starting, *_, moving = self.cases(state, inbox, context, counted=True)
         return {"B": (self.scope(self.place.axes), moving), "D": (self._first_axes(), starting)}
 
     def update(self, state: Fields, inbox: Inbox, context: Context) -> Fields:

@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+from hmmlearn.hmm import CategoricalHMM
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
@@ -44,3 +45,17 @@ def test_max_product_over_many_states_equals_the_plain_recursion():
     path = mp.decode(graphs.hmm(A, B), {"o": data})
     found = A[data, path["s"]].prod() * B[path["s"][1:], path["s"][:-1]].prod() / states
     assert_allclose([found, np.exp(path.log_probability)], best.max(), rtol=1e-10)
+
+
+def test_adding_rows_gives_what_hmmlearn_does(monkeypatch):
+    for module in ("algebra", "transition"):
+        monkeypatch.setattr(f"msgpass.categorical.{module}.MOST_FOR_XLA", 8)
+    random, states = np.random.default_rng(0), 19  # no other test compiles a chain of this size
+    emissions, moves = random.dirichlet(np.ones(5), states), random.dirichlet(np.ones(states), states)
+    first, seen = random.dirichlet(np.ones(states)), random.integers(5, size=(60, 1))
+    peer = CategoricalHMM(states, n_features=5, n_iter=1, init_params="")
+    peer.startprob_, peer.transmat_, peer.emissionprob_ = first, moves, emissions
+    circuit = graphs.hmm(emissions.T, moves.T, first)
+    assert_allclose(mp.smooth(circuit, {"o": seen}).mean("s"), peer.predict_proba(seen), rtol=1e-9)
+    assert mp.decode(circuit, {"o": seen}).log_probability == pytest.approx(peer.decode(seen)[0])
+    assert_allclose(mp.fit(circuit, {"o": seen}, iterations=1).mean("B"), peer.fit(seen).transmat_.T, rtol=1e-9)
