@@ -13,9 +13,14 @@ _FEWEST_SQUARINGS, _MOST_SQUARINGS = 4, 200
 _VECTOR_WIDTH = 4  # matrix products are quickest at multiples of this size
 
 
+def exponent_bits(value: Any) -> Any:
+    """A float's binary exponent plus 1023. It is 2047 for infinity and NaN."""
+    return (jax.lax.bitcast_convert_type(value, jnp.int64) >> 52) & 2047
+
+
 def halvings(size: Any, fewest: int, most: int) -> tuple[Any, Any]:
     """The n that brings size / 2ⁿ below 1, and 2⁻ⁿ. Both go through a float's exponent bits, and take no logarithm."""
-    exponent = (jax.lax.bitcast_convert_type(size, jnp.int64) >> 52) & 2047
+    exponent = exponent_bits(size)
     count = jnp.where(exponent == 2047, fewest, jnp.clip(exponent - 1022, fewest, most))  # no count mends a NaN
     return count, jax.lax.bitcast_convert_type((1023 - count) << 52, float)
 

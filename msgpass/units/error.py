@@ -15,6 +15,7 @@ from msgpass.errors import DivergenceError, StoppedError, WiringError, listing, 
 from msgpass.generalized import MOST_ORDERS, shift_up
 from msgpass.normal import Normal
 from msgpass.ports import Edge, Inbox, Port
+from msgpass.rules.exponential import exponent_bits
 from msgpass.tracing.function import arguments_of
 from msgpass.unit import NOT_FINITE, Context, Fields, Request, Unit, like
 from msgpass.units.noise import Noise, Precision
@@ -292,8 +293,7 @@ class Error(Unit):
     def fault(self, state: Fields, inbox: Inbox, context: Context) -> Any:
         misfit = jnp.sum(self.whitened_error(state, inbox, context) ** 2)
         # The code is the misfit's binary exponent, so that the unit that has run furthest is the one named.
-        exponent = (jax.lax.bitcast_convert_type(misfit, jnp.int64) >> 52) & 2047
-        runaway = jnp.where(misfit < _DIVERGED_MISFIT, 0, exponent)
+        runaway = jnp.where(misfit < _DIVERGED_MISFIT, 0, exponent_bits(misfit))
         if not context.mode.explaining:  # nothing else may need the forward pass's error
             return runaway
         return jnp.where(jnp.isfinite(state["error"].sum()), runaway, _UNDEFINED)
