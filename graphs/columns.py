@@ -20,7 +20,7 @@ def column(
     log_precision: Any = 0.0,
     log_precision_f: Any = 0.0,
     log_precision_prior: Any = 0.0,
-    gain: float = 1.0,
+    gain: float | None = None,
     time_constant: float | None = None,
     orders: int = 3,
     smoothness: float | None = None,

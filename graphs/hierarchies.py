@@ -32,8 +32,8 @@ class Level:
     log_precision_g: Any = None
     precision_f: Any = None
     precision_g: Any = None
-    gain_x: float = 1.0
-    gain_v: float = 1.0
+    gain_x: float | None = None
+    gain_v: float | None = None
     time_constant: float | None = None  # of the level's error units; None keeps them at rest
 
 

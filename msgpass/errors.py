@@ -66,10 +66,6 @@ class Interrupted(KeyboardInterrupt):
     finished: Sequence[Any] = ()
 
 
-class SlowResponseWarning(UserWarning):
-    """The default gain leaves a circuit nearly frozen, in a run too short or open-ended to refuse."""
-
-
 @contextmanager
 def about(subject: str) -> Iterator[None]:
     """Say what any msgpass error raised inside is about."""

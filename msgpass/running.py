@@ -19,7 +19,6 @@ from msgpass.engine.recording import CLOCK, Selection
 from msgpass.errors import Interrupted, StoppedError, unknown_name
 from msgpass.joined import join
 from msgpass.records import Records, Streams
-from msgpass.rules import frozen
 from msgpass.rules.base import Rule
 from msgpass.rules.flow import Flow
 from msgpass.trace import Trace
@@ -80,11 +79,8 @@ class _Run:
 
     @jax.enable_x64(True)
     def needs_records_apart(self) -> bool:
-        """A window must not reach into the next record, and whether a belief is frozen depends on each one's length."""
-        if np.isnan(self._data.dt):
-            return True
-        started = self._launch(self._tries[0])
-        return bool(started.program.lookahead) or frozen.is_frozen(started.response, self._data.dt, None)
+        """A window must not reach into the next record."""
+        return bool(np.isnan(self._data.dt) or self._launch(self._tries[0]).program.lookahead)
 
     @jax.enable_x64(True)
     def trace(self, dates: Dates | None = None) -> Trace:
@@ -97,11 +93,6 @@ class _Run:
         if outcome.faults is not None and outcome.faults.max() == NOT_FINITE:
             explained = self._sweep(started, group, outcome.done + 1, explaining=True)
             outcome = outcome if explained.faults is None else explained
-        if data.count and frozen.is_frozen(started.response, data.dt, data.count):
-            # A nonlinear circuit may only have started where its prediction is flat.
-            at_end = float(started.program.response()(started.constants, outcome.carry))
-            if frozen.is_frozen(at_end, data.dt, data.count):
-                frozen.object_to(max(at_end, started.response), data.dt, data.count, self._rule)
         fields, done = dict(outcome.record), outcome.done
         free_energy, described = fields.pop(CLOCK)["free_energy"], blueprint.descriptions
         trace = Trace(

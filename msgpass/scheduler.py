@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import warnings
 from collections import deque
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
@@ -16,11 +15,10 @@ from msgpass.engine.blueprint import Blueprint
 from msgpass.engine.network import RunState
 from msgpass.engine.program import launch
 from msgpass.engine.recording import CLOCK
-from msgpass.errors import DivergenceError, InputError, OrderError, SlowResponseWarning, StoppedError
+from msgpass.errors import DivergenceError, InputError, OrderError, StoppedError
 from msgpass.feed import Feed, Row
 from msgpass.message import Belief, Message, Messages
 from msgpass.moment import Moment, Reader
-from msgpass.rules import frozen
 from msgpass.rules.base import Rule
 from msgpass.rules.flow import Flow
 from msgpass.schedule import Step
@@ -70,8 +68,6 @@ class Scheduler:
         self._step: Callable[..., Any] | None = None
         self._steps = self._blueprint.wiring.schedule
         self._turn = sum(step.pass_name == "forward" for step in self._steps)  # where the backward pass begins
-        if frozen.is_frozen(self._launch.response, self.feed.dt, None):
-            frozen.object_to(self._launch.response, self.feed.dt, None, self._rule)
         self.reset()
 
     def reset(self) -> None:
@@ -246,8 +242,7 @@ class Scheduler:
     def copy(self) -> Scheduler:
         """An independent scheduler at the same position, to try another future from here."""
         feed = self.feed
-        with warnings.catch_warnings(action="ignore", category=SlowResponseWarning):  # this one has given it
-            twin = Scheduler(self.circuit, feed.stated_dt, times=feed.times, rule=self._rule, seed=feed.seed)
+        twin = Scheduler(self.circuit, feed.stated_dt, times=feed.times, rule=self._rule, seed=feed.seed)
         twin.position = self.position
         return twin
 

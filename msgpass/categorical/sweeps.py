@@ -163,7 +163,7 @@ class Sweep:
         if not self._changed:
             return program, started.constants, started.state
         wiring = self.blueprint.wiring._replace(units=tuple(self.units.values()))
-        return program, *program.start(self.blueprint.skeleton.pack(wiring, np), started.settings)[:2]
+        return program, *program.start(self.blueprint.skeleton.pack(wiring, np), started.settings)
 
 
 class Pair:

@@ -63,9 +63,8 @@ def _modules() -> list[str]:
 
 
 def _line(message: object) -> str:
-    """In the command's terms, without line breaks or control characters that a file could aim at the terminal."""
-    text = re.sub(r"rule=mp\.\w+\(gain=(\S+)\)(.*) gain=1 ", r"--gain \1\2 --gain 1 ", str(message))
-    return " ".join(filter(None, map(str.strip, re.split(r"[\x00-\x1f\x7f-\x9f]", text))))
+    """Without line breaks or control characters that a file could aim at the terminal."""
+    return " ".join(filter(None, map(str.strip, re.split(r"[\x00-\x1f\x7f-\x9f]", str(message)))))
 
 
 @click.group(

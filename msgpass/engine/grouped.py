@@ -27,7 +27,6 @@ class GroupedProgram:
     def __init__(self, program: Program, grouping: Grouping, original: Wiring) -> None:
         self._program, self._grouping = program, grouping
         self.lookahead, self.constants, self.state = program.lookahead, program.constants, program.state
-        self.response = program.response
         self.widths = {name: unit.width for name, unit in zip(original.names, original.units) if unit.width}
         grouped = {
             name: index for index, name in enumerate(name for names in grouping.members.values() for name in names)

@@ -33,7 +33,6 @@ class Launch(NamedTuple):
     program: Program | GroupedProgram
     constants: list[Any]
     state: list[Any]
-    response: float  # the rule's measure of how fast beliefs answer the data, per unit time
     settings: list[Any]  # the packed rule and interval
 
 
@@ -55,11 +54,11 @@ def launch(blueprint: Blueprint, rule: Rule, dt: float, *, careful: bool) -> Lau
             )
         structure, values = blueprint.packed if grouping is None else blueprint.packed_groups
         compiled = _program(structure, skeleton, careful)
-        constants, state, response = compiled.start(values, settings)
+        constants, state = compiled.start(values, settings)
         program = compiled if grouping is None else GroupedProgram(compiled, grouping, blueprint.wiring)
         if len(blueprint.launches) >= _KEPT_LAUNCHES:
             blueprint.launches.clear()
-        found = blueprint.launches[key] = Launch(program, constants, state, float(response), settings)
+        found = blueprint.launches[key] = Launch(program, constants, state, settings)
     return found
 
 
@@ -71,7 +70,7 @@ class Program:
         self._mode = Mode(careful=careful)
         self._compiled: dict[Hashable, Any] = {}
 
-        def start(values: list[Any], settings: list[Any]) -> tuple[Any, Any, Any]:
+        def start(values: list[Any], settings: list[Any]) -> tuple[Any, Any]:
             constants = wiring.unpack(values), setup.unpack(settings)
             network = Network(constants, self._mode)
             state = network.start()  # adds what units and the rule prepare to `constants`
@@ -79,7 +78,7 @@ class Program:
             self.widths = {name: unit.width for name, unit in network.units.items() if unit.width}
             self.order = tuple(network.units)  # in which the rule's memory holds them
             self.lookahead = network.rule.lookahead
-            return self.constants.pack(constants), self.state.pack(state), network.rule.response(network, state)
+            return self.constants.pack(constants), self.state.pack(state)
 
         self.start = compile_function(start, wiring.packed_slots, setup.packed_slots)
 
@@ -143,9 +142,6 @@ class Program:
 
     def messages(self) -> Callable[..., Any]:
         return self.function("messages", lambda net, state: [net.delivered(state, i) for i in range(len(net.edges))])
-
-    def response(self) -> Callable[..., Any]:
-        return self.function("response", lambda network, state: network.rule.response(network, state))
 
     def unpack(self, state: list[Any]) -> RunState:
         """In NumPy, by the circuit's own units and edges."""

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any, ClassVar
 
-import jax.numpy as jnp
 import numpy as np
 
 from msgpass.errors import InputError
@@ -63,7 +62,3 @@ class Rule(Structured):
     def free_energy(self, state: RunState, summed: Any) -> Any:
         """This sample's free energy, given the sum of the units' terms."""
         return summed
-
-    def response(self, network: Network, state: RunState) -> Any:
-        """The rate at which beliefs answer the data, if a slow one is to be refused; otherwise infinite."""
-        return jnp.array(jnp.inf)

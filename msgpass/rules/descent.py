@@ -51,32 +51,6 @@ class Descent(Rule):
         rows = root[beliefs.split(np.arange(beliefs.size))[name]["mean"].ravel()]
         return -rows @ (errors @ (slopes @ root)), rows @ rows.T
 
-    def response(self, network: Network, state: RunState) -> Any:
-        """How fast beliefs relax along the direction in which a change of the data pushes them."""
-        beliefs = Coordinates.inferred(network, state)
-        senses = Coordinates.moving(network, state, [name for name, unit in network.units.items() if unit.sensory])
-        if not (self.gain_is_default and beliefs.size and senses.size):
-            return jnp.array(jnp.inf)
-        network = network.assuming(resting=True)
-        state = state._replace(due={name: jnp.array(True) for name in state.due})
-
-        def rates(means: Any, data: Any) -> Any:
-            return beliefs.read(
-                network.rates(network.replay(senses.write(beliefs.write(state, means), data)), beliefs.names)
-            )
-
-        _, change = jax.linearize(rates, beliefs.read(state.units), senses.read(state.units))
-        # Unequal sizes, so that the pushes of different channels do not cancel.
-        nudge = _order_zero(senses) * (1.5 + np.sin(np.arange(senses.size)))
-        push = change(jnp.zeros(beliefs.size), nudge) * _order_zero(beliefs)
-        push = push / jnp.abs(push).max()
-        rate = -(push @ change(push, jnp.zeros(senses.size))) / (push @ push)
-        return jnp.where(rate > 0, rate, jnp.inf)  # no gain would help beliefs that the data do not reach
-
-
-def _order_zero(coordinates: Coordinates) -> np.ndarray:
-    return np.concatenate([np.indices(shape)[-2].ravel() == 0 for shape in coordinates.shapes.values()])
-
 
 def _slopes(network: Network, state: RunState, beliefs: Coordinates) -> Any:
     return jax.jacfwd(lambda at: whitened_errors(network, beliefs.write(state, at)))(beliefs.read(state.units))

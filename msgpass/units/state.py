@@ -22,7 +22,8 @@ if TYPE_CHECKING:
 class State(Unit):
     """dμ~/dt = Dμ~ + gain · (the signed sum of its inputs). Dμ~ arrives on an edge from the unit to itself.
 
-    `start` is the first guess, or a `Normal` that also states how sure it is.
+    `start` is the first guess, or a `Normal` that also states how sure it is. A `gain` multiplies the rule's;
+    None leaves the gain to the rule.
     """
 
     moving = ("mean",)
@@ -31,7 +32,12 @@ class State(Unit):
     runs_in_populations = True
 
     def __init__(
-        self, start: Any = 0.0, *, orders: int | None = None, gain: float = 1.0, labels: Sequence[str] | None = None
+        self,
+        start: Any = 0.0,
+        *,
+        orders: int | None = None,
+        gain: float | None = None,
+        labels: Sequence[str] | None = None,
     ) -> None:
         self.initial_variance: np.ndarray | None = None
         self.initial = checks.vector(start.mean if isinstance(start, Normal) else start, "The starting value")
@@ -59,7 +65,7 @@ class State(Unit):
 
     def set(self, name: str, value: Any) -> None:
         if name == "gain":
-            self.gain = checks.number(value, "gain", zero_allowed=True)
+            self.gain = None if value is None else checks.number(value, "gain", zero_allowed=True)
         elif name == "start" and isinstance(value, Normal):
             self.initial_variance = checks.vector(value.variance, "The starting variance", self.initial.size)
             self.set("start", value.mean)
@@ -82,7 +88,7 @@ class State(Unit):
         return state["mean"] if port == "mean" else shift_down(state["mean"])
 
     def rates(self, state: Fields, inbox: Inbox, context: Context) -> Fields:
-        descent = context.rule.gain * self.gain * inbox["input"]
+        descent = context.rule.gain * (1.0 if self.gain is None else self.gain) * inbox["input"]
         return {"mean": descent if context.mode.settling else descent + inbox["drift"]}
 
     def report(self, state: Fields, inbox: Inbox, context: Context) -> Fields:

@@ -87,12 +87,6 @@ def test_files_that_are_absent_or_swapped(tmp_path, data):
     assert "No such command" in refusal(msgpass("table"))
 
 
-def test_a_frozen_circuit_is_refused_with_the_option_that_mends_it(tmp_path, data):
-    model = write(tmp_path, "model.py", WALK.replace("v=[0.0]", "v=[0.0], log_precision_f=-12, log_precision_g=-12"))
-    gain = refusal(msgpass("run", model, data)).partition("Give --gain ")[2].split()[0]
-    assert msgpass("run", model, data, "--gain", gain).exit_code == 0
-
-
 def test_a_plot_is_written_beside_the_table(tmp_path):
     files = write(tmp_path, "model.py", WEATHER), write(tmp_path, "data.csv", "o\nsun\nsun\n")
     assert msgpass("run", *files, "--out", tmp_path / "s.tsv", "--plot", tmp_path / "s.png").exit_code == 0
