@@ -52,9 +52,9 @@ def hierarchy(
 
     Level l has the units `x{l}` and `v{l}`, and each error unit is named after what it compares: `e_y`, `e_x0`,
     `e_v0`. The top cause has the mean `prior` (0 by default), which a record named "prior" makes vary in time.
-    `orders` counts the value and its derivatives; `cause_orders` follows it. `smoothness` is in time units: 0 is
-    white noise, and the default is half a sample interval. `action` becomes the unit `a`; its forward model may
-    read `x` and `v` of level 0. Learned values keep their names, and log precisions are `zeta_f0`, `zeta_g0`.
+    `orders` counts the value and its derivatives; `cause_orders` follows it. `smoothness` is in time units; without
+    it, noise is white. `action` becomes the unit `a`; its forward model may read `x` and `v` of level 0. Learned
+    values keep their names, and log precisions are `zeta_f0`, `zeta_g0`.
     """
     if isinstance(levels, Level) or not levels or not all(isinstance(level, Level) for level in levels):
         raise mp.InputError("hierarchy takes a list of one or more Levels, such as [graphs.Level(g=..., v=[0.0])].")

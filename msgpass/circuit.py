@@ -27,8 +27,9 @@ class Circuit:
     `add`, `connect`, `link`, `include` and `pace` build the circuit in place. `lesion`, `scale`, `clamp`,
     `with_values` and `with_schedule` return a changed copy.
 
-    `orders` (the value and `orders - 1` derivatives) and `smoothness` (in time units; 0 is white noise, None is half
-    a sample interval) apply to the units that do not state their own.
+    `orders` (the value and `orders - 1` derivatives) and `smoothness` (in time units) apply to the units that do not
+    state their own. Noise is white unless a smoothness is stated. `Flow` and `Euler` then weigh the derivatives of
+    errors as if it were half a sample interval; with `smoothness=0` they count order 0 alone.
     """
 
     def __init__(self, orders: int = 3, smoothness: float | None = None) -> None:

@@ -153,8 +153,8 @@ class Feed:
             raise out_of_order(count, time, self.last_time)
         if count == 1 and self.stated_dt is None and not 1 / _UNSTATED_DT < interval < _UNSTATED_DT:
             raise InputError(
-                f"The time stamps are {interval:g} apart, but dt was left at 1, and the default smoothness and gains "
-                f"follow dt. Give the usual interval: mp.Scheduler(circuit, dt={interval:.3g})."
+                f"The time stamps are {interval:g} apart, but dt was left at 1, and the rule's defaults follow dt. "
+                f"Give the usual interval: mp.Scheduler(circuit, dt={interval:.3g})."
             )
         return time, self.dt if clock.is_usual(interval, abs(time)) else interval
 

@@ -29,9 +29,9 @@ def white_share(smoothness: Any, dt: Any) -> Any:
     return least + most * jnp.clip(smoothness / (1.5 * dt) - 1, 0, 1) ** 2
 
 
-def links(smoothness_is_default: bool) -> int:
+def links(is_half_a_sample: bool) -> int:
     """Three are enough at half a sample interval, where neighbouring samples are only weakly correlated."""
-    return 3 if smoothness_is_default else 4
+    return 3 if is_half_a_sample else 4
 
 
 def chain(length: int) -> tuple[np.ndarray, np.ndarray]:

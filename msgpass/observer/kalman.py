@@ -25,6 +25,7 @@ class Kalman(Rule):
     """
 
     first_fields = ("mean", "std")
+    weighs_derivatives = False
 
     def __init__(self) -> None:
         self.usual: Usual | None = None

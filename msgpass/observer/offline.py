@@ -53,6 +53,7 @@ class _Idle(Rule):
     """Starts a circuit, and neither moves nor teaches it."""
 
     learning = "flow"
+    weighs_derivatives = False
 
 
 class Machine:

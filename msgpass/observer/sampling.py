@@ -66,7 +66,7 @@ def sample(
         if count * substeps * 3 * (model.size + len(model.is_data)) > _MOST_NUMBERS:
             raise InputError(
                 f"Drawing {count} samples would take {substeps} steps for each, which is too many. Draw fewer, or if "
-                "the noise is far rougher than the sampling, make it white with smoothness=0."
+                "the noise is far rougher than the sampling, leave the smoothness out to make it white."
             )
         streams = _streams(model, when, clock.dt, substeps if model.carried else 1, inputs, seeds)
         outcome = _loop(offline.machine).run(constants, [first], streams, len(streams["step"]))
@@ -141,8 +141,10 @@ def _or_zero(variance: np.ndarray | None) -> Any:
 
 
 def _smoothness(model: Model, name: str, dt: float) -> float:
-    smoothness = model.errors[name].noise.smoothness
-    return dt / 2 if smoothness is None else float(smoothness)
+    noise = model.errors[name].noise
+    if noise.smoothness is None:
+        return 0.0 if noise.white else dt / 2
+    return float(noise.smoothness)
 
 
 def _streams(

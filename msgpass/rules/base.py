@@ -18,6 +18,8 @@ class Rule(Structured):
     """Moves all continuous beliefs together. Like a unit, it keeps its numbers in NumPy arrays on `self`."""
 
     first_fields: ClassVar[tuple[str, ...]] = ("mean",)  # recorded by every run; the rest is computed when read
+    # Where no smoothness is stated, the derivatives of errors count as if it were half a sample, or else not at all.
+    weighs_derivatives: ClassVar[bool] = True
     gain: Any = np.ones(())
     lookahead: int = 0
     learning: str = "auto"  # or "local"; `suited_to` turns "auto" into a method of `Learner`

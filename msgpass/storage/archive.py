@@ -10,7 +10,7 @@ import json
 import math
 import os
 import zipfile
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import jax
@@ -19,7 +19,7 @@ import numpy as np
 from msgpass.errors import InputError
 from msgpass.storage.atomic import whole_file
 
-FORMAT = 1
+FORMAT = 2
 _MANIFEST, _ARRAYS = "manifest.json", "arrays.bin"
 _KINDS = "biuf"  # of array
 
@@ -35,8 +35,8 @@ def write(path: str | os.PathLike[str], kind: str, content: Any) -> None:
         archive.writestr(_MANIFEST, json.dumps({"msgpass": FORMAT, "kind": kind, "content": encoded}))
 
 
-def read(path: str | os.PathLike[str]) -> tuple[str, Any]:
-    """The kind of thing that the file holds, and its content."""
+def read(path: str | os.PathLike[str], upgrade: Callable[[str, Any], None] | None = None) -> tuple[str, Any]:
+    """The kind of thing that the file holds, and its content. `upgrade` is given both first, if the format is 1."""
     try:
         file = open(path, "rb")  # noqa: SIM115
     except OSError as error:
@@ -46,16 +46,19 @@ def read(path: str | os.PathLike[str]) -> tuple[str, Any]:
             raise _foreign()
         try:
             with zipfile.ZipFile(file) as archive:
-                return _read(archive)
+                version, kind, content = _read(archive)
         except StorageError:
             raise
         except (zipfile.BadZipFile, OSError, EOFError, RuntimeError, ValueError, TypeError, LookupError) as error:
             raise StorageError(
                 f"It is truncated or damaged ({error}). Use an earlier copy, or save it again."
             ) from None
+    if version == 1 and upgrade:
+        upgrade(kind, content)
+    return kind, content
 
 
-def _read(archive: zipfile.ZipFile) -> tuple[str, Any]:
+def _read(archive: zipfile.ZipFile) -> tuple[int, str, Any]:
     def member(name: str) -> bytes:
         if archive.getinfo(name).compress_type != zipfile.ZIP_STORED:  # so a file cannot grow in memory
             raise _foreign()
@@ -68,7 +71,7 @@ def _read(archive: zipfile.ZipFile) -> tuple[str, Any]:
         raise StorageError(
             f"It has the newer format {manifest['msgpass']}, and this msgpass reads up to {FORMAT}. Upgrade msgpass."
         )
-    return manifest["kind"], _decode(manifest["content"], member(_ARRAYS))
+    return manifest["msgpass"], manifest["kind"], _decode(manifest["content"], member(_ARRAYS))
 
 
 def _foreign() -> StorageError:

@@ -14,7 +14,7 @@ from msgpass.engine.network import RunState
 from msgpass.feed import CLOCK_WIDTH
 from msgpass.rules.base import Rule
 from msgpass.scheduler import Position, Scheduler
-from msgpass.storage import identity, rules
+from msgpass.storage import identity, migration, rules
 from msgpass.storage.archive import StorageError
 
 _PLAIN = ("order", "sample", "time", "next_pass", "unsent", "idle", "observed", "last_observed_at")
@@ -24,7 +24,7 @@ def describe(scheduler: Scheduler) -> dict[str, Any]:
     position, feed = scheduler.position, scheduler.feed
     return {
         "circuit": identity.describe(scheduler.circuit),
-        "rule": rules.describe(scheduler.rule),
+        "rule": rules.describe(scheduler.rule) | migration.mark_of(scheduler.rule),
         "dt": feed.stated_dt,
         "times": feed.times,
         "seed": feed.seed,
@@ -40,7 +40,7 @@ def describe(scheduler: Scheduler) -> dict[str, Any]:
 
 def rebuild(saved: Mapping[str, Any], circuit: Circuit, rule: Rule | None) -> Scheduler:
     identity.require_same(saved["circuit"], circuit)
-    rule = rules.rebuild(saved["rule"], rule)
+    rule = migration.resumed_rule(saved["rule"], rule)
     scheduler = Scheduler(circuit, saved["dt"], times=saved["times"], rule=rule, seed=saved["seed"])
     steps, done = identity.plain_steps(scheduler.schedule), saved["steps_done"]
     if done is not None and done != steps[: len(done)]:

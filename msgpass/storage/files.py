@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import os
 from typing import Any
 
@@ -11,7 +12,7 @@ from msgpass.errors import InputError, about
 from msgpass.results import Fit
 from msgpass.rules.base import Rule
 from msgpass.scheduler import Scheduler
-from msgpass.storage import archive, checkpoint, fits, traces
+from msgpass.storage import archive, checkpoint, fits, migration, traces
 from msgpass.storage.archive import StorageError
 from msgpass.trace import Trace
 
@@ -43,11 +44,13 @@ def load(path: str | os.PathLike[str], circuit: Circuit | None = None, *, rule: 
     if not isinstance(path, str | os.PathLike) or not isinstance(circuit, Circuit | None):
         raise InputError("mp.load takes a path and then, for a scheduler or a fit, the circuit.")
     with about(f"Cannot load {os.fspath(path)}"):
-        kind, saved = archive.read(path)
+        kind, saved = archive.read(path, functools.partial(migration.upgrade, circuit))
         if kind == "trace":
             return traces.rebuild(saved)
         if kind == "traces":
             return Traces(map(traces.rebuild, saved))
+        if kind in ("fit", "scheduler") and circuit is not None:
+            circuit = migration.with_saved_smoothness(saved["circuit"], circuit)
         if kind == "fit":
             return fits.rebuild(saved, circuit)
         if kind != "scheduler":

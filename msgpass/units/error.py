@@ -201,7 +201,7 @@ class Error(Unit):
         )
 
     def prepare(self, context: Context) -> None:
-        self.noise.prepare(context.dt)
+        self.noise.prepare(context.dt, context.rule.weighs_derivatives)
 
     def start(self, context: Context) -> Fields:
         zero = jnp.zeros((self.orders, self.size))

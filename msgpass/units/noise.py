@@ -29,7 +29,9 @@ class Noise(Structured):
 
     def set_smoothness(self, value: Any) -> None:
         self.smoothness = None if value is None else checks.number(value, "smoothness", zero_allowed=True)
-        self.white = bool(self.smoothness == 0)  # structure, since the ideal observer needs states for smooth noise
+        # Structure, since the ideal observer needs states for smooth noise. Noise from a file of format 1 may have no
+        # smoothness and yet not be white: it is smooth over half a sample, whatever dt is.
+        self.white = self.smoothness is None or bool(self.smoothness == 0)
 
     def set_log_precision(self, value: Any) -> None:
         given = checks.floats(value, "log_precision")
@@ -62,14 +64,16 @@ class Noise(Structured):
         self.coupling = (coupling + coupling.T) / 2
 
     def settings(self) -> dict[str, Any]:
-        smoothness = {"smoothness": "half a sample interval" if self.smoothness is None else self.smoothness}
+        unstated = "white" if self.white else "half a sample interval"
+        smoothness = {"smoothness": unstated if self.smoothness is None else self.smoothness}
         if self.coupling is None:
             return {"log_precision": self.log_precision} | smoothness
         scale = np.exp(self.log_precision / 2)
         return {"precision": self.coupling * np.outer(scale, scale)} | smoothness
 
-    def prepare(self, dt: Any) -> None:
-        self.width = dt / 2 if self.smoothness is None else self.smoothness
+    def prepare(self, dt: Any, weighs_derivatives: bool) -> None:
+        unstated = dt / 2 if weighs_derivatives or not self.white else jnp.zeros(())
+        self.width = unstated if self.smoothness is None else self.smoothness
         self.root, inverse = temporal_root(self.orders, self.width)
         self.temporal_precision, self.temporal_covariance = self.root.T @ self.root, inverse @ inverse.T
         self.counted = jnp.diag(self.root) > 0

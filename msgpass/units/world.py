@@ -26,7 +26,8 @@ class World(Unit):
 
     Arguments are matched by name: `x`, the time `t`, the keys of `params`, and any action unit. `g` may be a dict
     from observation units to functions, and `log_precision_g` a dict likewise. A log precision of None means no noise.
-    `smoothness` is in time units: 0 is white noise, and the default is the circuit's. `method` is "rk4" or "euler".
+    `smoothness` is in time units. The noise is white unless the world or the circuit states one. `method` is "rk4" or
+    "euler".
     """
 
     kind = "world"
@@ -88,6 +89,7 @@ class World(Unit):
         self.sensor_std, self.motion_std = np.concatenate(each), _std(request.log_precision_f, self.initial.size)
         smoothness = circuit.smoothness if request.smoothness is None else request.smoothness
         self.smoothness = None if smoothness is None else np.array(smoothness)
+        self.half_sample = False  # the smoothness of a world that states none, in a file of format 1
         # Without an action unit, `a` reads 0.
         self.inputs = {name: Port((1, examples[name].size)) for name in [*actions, "a"] if name in used}
         self.outputs = {name: WorldPort((1, size)) for name, size in self.sizes.items()}
@@ -102,7 +104,9 @@ class World(Unit):
 
     def settings(self) -> dict[str, Any]:
         functions = {"f": self.motion} | {f"g[{name}]": function for name, function in self.senses.items()}
-        noise = {"motion_std": self.motion_std, "sensor_std": self.sensor_std, "smoothness": self.smoothness}
+        unstated = "half a sample interval" if self.half_sample else "white"
+        smoothness = unstated if self.smoothness is None else self.smoothness
+        noise = {"motion_std": self.motion_std, "sensor_std": self.sensor_std, "smoothness": smoothness}
         return {"x": self.initial} | functions | self.params | noise
 
     def set(self, name: str, value: Any) -> None:
@@ -113,7 +117,7 @@ class World(Unit):
 
     def draws(self, samples: int, dt: float, random: np.random.Generator) -> Iterator[np.ndarray]:
         """The world's own noise: for each sample, what is added to dx/dt over the interval after it, then to y."""
-        smoothness = dt / 2 if self.smoothness is None else float(self.smoothness)
+        smoothness = dt / 2 if self.half_sample else float(self.smoothness or 0.0)
         size, step, steps = self.initial.size, dt / self.substeps, samples * self.substeps
         motion_random, sensor_random = random.spawn(2)
         for pushes, errors in zip(

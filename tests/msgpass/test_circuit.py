@@ -105,7 +105,7 @@ def test_a_wiring_mistake_is_refused_and_changes_nothing(mistake, words):
 
 def test_the_summary_shows_the_defaults_in_force():
     summary = graphs.hierarchy([graphs.Level(g=lambda v: v, v=[0.0])]).summary()
-    for value in ("orders=3", "gain=None", "log_precision=0", "smoothness=half a sample interval", "value=0"):
+    for value in ("orders=3", "gain=None", "log_precision=0", "smoothness=white", "value=0"):
         assert value in summary
 
 

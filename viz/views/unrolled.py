@@ -28,7 +28,7 @@ def orders(subject: Subject) -> Diagram:
         every = [(i, j) for i in range(counts[edge.source]) for j in range(counts[edge.target])]
         if source.parameter_like or target.parameter_like:
             return every
-        if isinstance(source, mp.Error) and edge.source_port == "self" and not source.noise.white:
+        if isinstance(source, mp.Error) and edge.source_port == "self" and source.noise.smoothness != 0:
             return [(i, j) for i, j in every if (i + j) % 2 == 0]  # where the covariance of derivatives is not 0
         shift = 0 if edge.source_port != "motion" else +1 if source.role == "factor" else -1  # Dᵀ, or D
         return [(i, j) for i, j in every if j == i + shift]
