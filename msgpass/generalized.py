@@ -67,6 +67,15 @@ def embed(values: Sequence[Any], times: Sequence[Any], used: Sequence[Any]) -> A
     return jnp.stack([math.factorial(k) * coefficient for k, coefficient in enumerate(polynomial)])
 
 
+def spaced(distances: Any, used: Sequence[Any], least: Any) -> list[Any]:
+    """`used`, without each sample that lies within `least` of the last one kept. Distances rise from a sample at 0."""
+    kept, last = [], jnp.zeros(())
+    for distance, use in zip(distances, used):
+        kept.append(use & (distance - last >= least))
+        last = jnp.where(kept[-1], distance, last)
+    return kept
+
+
 def _horner(coefficients: Sequence[Any], time: Any) -> Any:
     total = coefficients[-1]
     for coefficient in coefficients[-2::-1]:

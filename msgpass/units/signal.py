@@ -10,7 +10,7 @@ import numpy as np
 
 from msgpass import checks
 from msgpass.errors import InputError, unknown_name
-from msgpass.generalized import MOST_ORDERS, embed, shift_down, with_orders
+from msgpass.generalized import MOST_ORDERS, embed, shift_down, spaced, with_orders
 from msgpass.ports import Inbox, Port
 from msgpass.unit import Context, Fields, Sample, Unit, keeps_numbers
 
@@ -19,6 +19,8 @@ if TYPE_CHECKING:
 
 # A straight line through two samples. Longer one-sided windows amplify noise more than they reduce bias.
 _CAUSAL_WINDOW = 2
+# Two samples of a centred window are at least this far apart, as a share of dt, or of the step if that is longer.
+_CLOSEST = 0.75
 
 
 class WorldPort(Port):
@@ -87,7 +89,7 @@ class Signal(Unit):
             "history": jnp.tile(self.resting_value(), (kept, 1)),  # the last samples seen, newest first
             "ages": jnp.zeros((kept, self.width)) + context.dt * np.arange(kept)[:, None],
             "begun": jnp.zeros(self.width, bool),
-        }
+        } | ({"longest": jnp.zeros(())} if after else {})  # of the intervals so far
 
     def resting_value(self) -> Any:
         return jnp.zeros(self.width)
@@ -99,12 +101,20 @@ class Signal(Unit):
         # Until a channel is first seen it has no past: that first sample is held.
         history = jnp.where(state["begun"], state["history"], value)
         ages = state["ages"] + context.tick.interval
+        past, coming = [seen] * before, [seen & ~jnp.isnan(later) for later in sample.later[:after]]
+        if after and not context.mode.steady:
+            # A polynomial through two close samples takes their noise for a steep slope, and swings far over the step.
+            interval = jnp.where(context.tick.sample > 0, context.tick.interval, 0.0)
+            longest = jnp.diff(sample.later_times, prepend=0.0).max(initial=jnp.maximum(state["longest"], interval))
+            state = state | {"longest": longest}  # so that samples which all come faster than dt all count
+            least = _CLOSEST * jnp.minimum(longest, jnp.maximum(context.dt, interval))
+            past, coming = spaced(ages[:before], past, least), spaced(sample.later_times[:after], coming, least)
         mean = embed(
             [value, *history[:before], *sample.later[:after]],
             [0.0, *-ages[:before], *sample.later_times[:after]],
-            [seen] * (1 + before) + [seen & ~jnp.isnan(later) for later in sample.later[:after]],
+            [seen, *past, *coming],
         )
-        return {
+        return state | {
             "mean": mean[: self.orders],
             "seen": seen.astype(float),
             "history": jnp.where(seen, jnp.concatenate([value[None], history[:-1]]), history),
@@ -125,7 +135,8 @@ class Signal(Unit):
 class Observation(Signal):
     """A sensor with `size` channels. NaN or None marks a missing value, whose error then has no precision.
 
-    `window` is how many samples give the derivatives: 2 by default, or a centred window under `lookahead`.
+    `window` is how many samples give the derivatives: 2 by default, or a centred window under `lookahead`. On uneven
+    times, that leaves out each sample that lies close to another.
     """
 
     kind = "observation"
