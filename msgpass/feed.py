@@ -107,6 +107,9 @@ class Feed:
         """Draw the next noise, and return a window in which everything is missing."""
         for draws in self._draws.values():
             draws.row(self.count)
+        return self.blank()
+
+    def blank(self) -> Row:
         blank = [value for inlet in self._inlets.values() for value in inlet.blank[0]]
         return [*blank, 0.0, self.dt, False, 0] * (1 + self.lookahead)
 

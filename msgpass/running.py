@@ -17,6 +17,7 @@ from msgpass.engine.loop import POSITION, Outcome
 from msgpass.engine.program import Launch, launch
 from msgpass.engine.recording import CLOCK, Selection
 from msgpass.errors import Interrupted, StoppedError, unknown_name
+from msgpass.instability import Watch
 from msgpass.joined import join
 from msgpass.records import Records, Streams
 from msgpass.rules.base import Rule
@@ -74,6 +75,7 @@ def run(  # type: ignore[misc]
 class _Run:
     def __init__(self, blueprint: Blueprint, data: Streams, rule: Rule, selection: Selection) -> None:
         self._blueprint, self._data, self._rule, self._selection = blueprint, data, rule, selection
+        self._advice = rule.advice(blueprint.wiring) if isinstance(rule, Rule) else ""  # `launch` refuses the rest
         # A shortcut vouches only for the beliefs.
         self._tries = (False, True) if blueprint.has_shortcut and selection.group == "beliefs" else (True,)
 
@@ -93,7 +95,12 @@ class _Run:
         if outcome.faults is not None and outcome.faults.max() == NOT_FINITE:
             explained = self._sweep(started, group, outcome.done + 1, explaining=True)
             outcome = outcome if explained.faults is None else explained
-        fields, done = dict(outcome.record), outcome.done
+        fields, done, error = dict(outcome.record), outcome.done, self._failure(outcome)
+        if self._advice and not outcome.interrupted:
+            watch, bounds = Watch(blueprint, started, data.dt, self._advice), getattr(data, "bounds", None)
+            if unstable := watch.in_record(data, bounds, fields[CLOCK]["free_energy"], self._selection):
+                error, done = unstable, unstable.sample or 0
+                fields = {name: {key: rows[:done] for key, rows in unit.items()} for name, unit in fields.items()}
         free_energy, described = fields.pop(CLOCK)["free_energy"], blueprint.descriptions
         trace = Trace(
             described if kept is None else {name: unit for name, unit in described.items() if name in fields},
@@ -106,7 +113,7 @@ class _Run:
             dates=dates,
             later={rest: functools.partial(self.later, rest, done) for rest in ("details", "std") if group != "all"},
         )
-        if error := self._failure(outcome):
+        if error:
             error.trace = trace
             raise error
         return trace
@@ -133,5 +140,5 @@ class _Run:
 
     def _failure(self, outcome: Outcome) -> StoppedError | Interrupted | None:
         if outcome.faults is not None:
-            return self._blueprint.failure(outcome.faults, outcome.done, self._data.times[outcome.done])
+            return self._blueprint.failure(outcome.faults, outcome.done, self._data.times[outcome.done], self._advice)
         return Interrupted() if outcome.interrupted else None

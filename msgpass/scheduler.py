@@ -17,6 +17,7 @@ from msgpass.engine.program import launch
 from msgpass.engine.recording import CLOCK
 from msgpass.errors import DivergenceError, InputError, OrderError, StoppedError
 from msgpass.feed import Feed, Row
+from msgpass.instability import Climb, Watch
 from msgpass.message import Belief, Message, Messages
 from msgpass.moment import Moment, Reader
 from msgpass.rules.base import Rule
@@ -68,6 +69,8 @@ class Scheduler:
         self._step: Callable[..., Any] | None = None
         self._steps = self._blueprint.wiring.schedule
         self._turn = sum(step.pass_name == "forward" for step in self._steps)  # where the backward pass begins
+        self._advice = rule.advice(self._blueprint.wiring)
+        self._energy_place = 0  # in the outcome of a step
         self.reset()
 
     def reset(self) -> None:
@@ -79,6 +82,7 @@ class Scheduler:
         self._unshown: deque[Message] = deque()
         self._idle = False  # the open sample only fills the lookahead window
         self._before_sample: tuple[Any, ...] | None = None
+        self._climb, self._window = Climb(), self.feed.blank()
         self.sample, self.time = -1, float("nan")
 
     def warm_up(self, *, step_only: bool = False) -> None:
@@ -244,6 +248,7 @@ class Scheduler:
         feed = self.feed
         twin = Scheduler(self.circuit, feed.stated_dt, times=feed.times, rule=self._rule, seed=feed.seed)
         twin.position = self.position
+        twin._climb, twin._window = self._climb, self._window
         return twin
 
     __copy__ = copy
@@ -289,16 +294,31 @@ class Scheduler:
         if whole:
             state, outcome = (self._step or self._compiled_step())(self._launch.constants, self._now.state, window)
             if outcome.item(0):
-                raise self._blueprint.failure(outcome[-len(self._blueprint.units) :], self.sample + 1, time)
+                faults = outcome[-len(self._blueprint.units) :]
+                raise self._blueprint.failure(faults, self.sample + 1, time, self._advice)
+            if self._advice:
+                self._watch(state, outcome.item(self._energy_place), window, self.sample + 1, time)
             self._now, self._cursor = Moment(self._reader, state, outcome), len(self._steps)
         else:
             self._now, self._cursor, self._pass = self._call(0, 0, window), 0, "forward"
+            self._window = window
         self.sample, self.time, self._idle = self.sample + 1, time, False
 
     def _compiled_step(self) -> Callable[..., Any]:
         with jax.enable_x64(True):
             self._step, self._reader.places = self._launch.program.whole_sample()
+        self._energy_place = int(self._reader.places[CLOCK]["free_energy"])
         return self._step
+
+    def _watch(self, state: list[Any], energy: float, window: Row, sample: int, time: float) -> None:
+        """Raise if the sample that led to `state` shows the circuit to be unstable."""
+        climb = self._climb.after(sample, energy)
+        if climb.rise != self._climb.rise and climb.is_suspect:
+            watch = Watch(self._blueprint, self._launch, self.feed.dt, self._advice)
+            with jax.enable_x64(True):
+                if error := watch.in_step(climb, state, window, time):
+                    raise error
+        self._climb = climb
 
     def _call(self, first: int, last: int, window: Row | None = None, *, settling: bool = False) -> Moment:
         rows = None if window is None else np.array(window, float).reshape(1 + self.feed.lookahead, -1)
@@ -306,14 +326,18 @@ class Scheduler:
             segment = self._launch.program.segment(first, last, observing=window is not None, settling=settling)
             state, faults = segment(self._launch.constants, self._now.state, rows)
         if (faults := np.asarray(faults)).any():
-            raise self._blueprint.failure(faults, self.sample, self.time)
+            raise self._blueprint.failure(faults, self.sample, self.time, self._advice)
         return Moment(self._reader, state)
 
     def _perform(self, last: int) -> Messages:
         first = self._cursor
         if first < last:
             try:
-                self._now, self._cursor = self._call(first, last), last
+                now = self._call(first, last)
+                if self._advice and last == len(self._steps):
+                    energy = float(now.read(CLOCK, "free_energy", 0))
+                    self._watch(now.state, energy, self._window, self.sample, self.time)
+                self._now, self._cursor = now, last
             except StoppedError:
                 self._drop_sample()
                 raise

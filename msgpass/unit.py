@@ -155,9 +155,8 @@ class Unit(Structured):
 
     def explain(self, fault: int, name: str, where: str) -> StoppedError:
         return DivergenceError(
-            f"The run diverged at unit {name!r} at {where}: its value is no longer finite. Under Euler, lower the "
-            "gain or dt, or use Flow. Otherwise look for an unstable f, an excitatory loop, or a function that "
-            "has no value or no derivative there."
+            f"The run diverged at unit {name!r} at {where}: its value is no longer finite. Look for an unstable f, "
+            "an excitatory loop, or a function that has no value or no derivative there."
         )
 
     # Running, in JAX

@@ -11,7 +11,7 @@ import numpy as np
 from msgpass.circuit import Circuit
 from msgpass.engine.grouping import Grouping, can_group
 from msgpass.engine.network import Routes, Wiring
-from msgpass.errors import InputError, StoppedError, about, listing
+from msgpass.errors import DivergenceError, InputError, StoppedError, about, listing
 from msgpass.schedule import plan_of
 from msgpass.structure import Skeleton
 from msgpass.tracing.function import TracedFunction
@@ -76,11 +76,13 @@ class Blueprint:
         for function in self._functions:
             function.check_unchanged()
 
-    def failure(self, faults: np.ndarray, sample: int, time: float) -> StoppedError:
+    def failure(self, faults: np.ndarray, sample: int, time: float, advice: str = "") -> StoppedError:
+        """`advice` is the rule's, and is given where the run has diverged."""
         name = self.wiring.names[faults.argmax()]
         error = self.units[name].explain(int(faults.max()), name, f"sample {sample} (time {time:g})")
         sources = dict.fromkeys(edge.source for edge in self.wiring.edges if edge.target == name != edge.source)
-        error.args = (f"{error} Its inputs come from {listing(sources, 8)}.",)
+        mend = f" {advice}" if advice and isinstance(error, DivergenceError) else ""
+        error.args = (f"{error}{mend} Its inputs come from {listing(sources, 8)}.",)
         error.unit, error.sample = name, sample
         return error
 

@@ -32,6 +32,10 @@ class Rule(Structured):
     def check(self, wiring: Wiring) -> None:
         """Refuse a circuit that this rule cannot run."""
 
+    def advice(self, wiring: Wiring) -> str:
+        """How to mend a run that diverges. A rule that has any may be unstable, and its runs are watched for that."""
+        return ""
+
     def suited_to(self, wiring: Wiring) -> Rule:
         """This rule, with whatever it leaves to the circuit decided."""
         self.check(wiring)

@@ -11,7 +11,7 @@ from msgpass import checks
 from msgpass.rules.descent import Descent
 
 if TYPE_CHECKING:
-    from msgpass.engine.network import Network, RunState
+    from msgpass.engine.network import Network, RunState, Wiring
 
 
 class Euler(Descent):
@@ -41,6 +41,9 @@ class Euler(Descent):
 
         state = _with(state, jax.lax.fori_loop(0, self.substeps, substep, _moving(network, state, fast)))
         return _stepped(network, state, network.replay(state), slow, interval)
+
+    def advice(self, wiring: Wiring) -> str:
+        return "Under Euler, lower the gain or dt, or use Flow with no gain."
 
     def __repr__(self) -> str:
         return f"Euler(gain={self.gain:g}" + (f", substeps={self.substeps})" if self.substeps > 1 else ")")

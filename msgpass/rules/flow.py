@@ -17,7 +17,7 @@ from msgpass.rules.exponential import expm1
 from msgpass.rules.series import exp_times
 
 if TYPE_CHECKING:
-    from msgpass.engine.network import Network, RunState
+    from msgpass.engine.network import Network, RunState, Wiring
 
 # Numbers of coordinates. Larger circuits use no dense Jacobian.
 _MOST_DENSE = 160
@@ -78,6 +78,11 @@ class Flow(Descent):
         if self.lookahead and not network.mode.settling:
             moved = jnp.where(state.tick.sample == 0, beliefs, moved)
         return field.beliefs.write(state, moved)
+
+    def advice(self, wiring: Wiring) -> str:
+        if self.gain_is_default and all(getattr(unit, "gain", None) is None for unit in wiring.units if unit.inferred):
+            return ""
+        return "Under Flow, too low a gain lets beliefs outrun their errors: leave every gain out, or raise it."
 
     def __repr__(self) -> str:
         return f"Flow(gain={self.gain:g}, lookahead={self.lookahead}, substeps={self.substeps})"

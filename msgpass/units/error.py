@@ -196,8 +196,7 @@ class Error(Unit):
             )
         return DivergenceError(
             f"The run diverged at unit {name!r} at {where}: its error is no longer finite or is past 1e20 standard "
-            "deviations. Under Euler, lower the gain or dt, or use Flow. Otherwise look for an unstable f, an "
-            "excitatory loop, or beliefs that left the domain of the prediction."
+            "deviations. Look for an unstable f, an excitatory loop, or beliefs that left the domain of the prediction."
         )
 
     def prepare(self, context: Context) -> None:
