@@ -17,7 +17,7 @@ from msgpass.engine.blueprint import Blueprint
 from msgpass.engine.loop import POSITION
 from msgpass.engine.program import Launch
 from msgpass.engine.recording import CLOCK, Selection
-from msgpass.errors import DivergenceError
+from msgpass.errors import DivergenceError, StoppedError
 from msgpass.records import Streams
 from msgpass.units.error import Error
 from msgpass.units.signal import Signal
@@ -69,7 +69,7 @@ class Watch:
     def __init__(self, blueprint: Blueprint, launch: Launch, dt: float, advice: str) -> None:
         self._blueprint, self._launch, self._dt, self._advice = blueprint, launch, dt, advice
 
-    def in_step(self, climb: Climb, state: Packed, row: Sequence[float], time: float) -> DivergenceError | None:
+    def in_step(self, climb: Climb, state: Packed, row: Sequence[float], time: float) -> StoppedError | None:
         """For a suspect climb, from the state after the sample whose data begin `row`."""
         widths = self._launch.program.widths
         rows = dict(zip(widths, np.split(np.array([row], float), np.cumsum(list(widths.values())), axis=1)))
@@ -81,7 +81,7 @@ class Watch:
 
     def in_record(
         self, data: Streams, bounds: Sequence[int] | None, energies: np.ndarray, selection: Selection
-    ) -> DivergenceError | None:
+    ) -> StoppedError | None:
         """Where stepping would have stopped. `bounds` are those of the records in a batch that ran end to end."""
         for part in _widest(energies, bounds):
             climbs, record = list(_suspect_climbs(energies[part])), data.cut(part)
@@ -92,7 +92,7 @@ class Watch:
                 return next(filter(None, earlier), last)
         return None
 
-    def _in_rerun(self, data: Streams, climb: Climb, selection: Selection, restarts: bool) -> DivergenceError | None:
+    def _in_rerun(self, data: Streams, climb: Climb, selection: Selection, restarts: bool) -> StoppedError | None:
         launch, sample = self._launch, climb.doublings[-1]
         loop, time = launch.program.loop(selection, steady=data.steady, restarts=restarts), data.times.item(sample)
 
@@ -109,7 +109,7 @@ class Watch:
         rows = {name: stream[sample : sample + 1] for name, stream in data.streams.items()}
         return self._examine(climb, run(launch.state, data.for_loop(), 0, sample + 1)[0], rows, time, hold)
 
-    def _examine(self, climb: Climb, start: Packed, rows: Rows, time: float, hold: Hold) -> DivergenceError | None:
+    def _examine(self, climb: Climb, start: Packed, rows: Rows, time: float, hold: Hold) -> StoppedError | None:
         rows, state, rise = self._without_gaps(rows, start), start, climb.rise
         while rise < _RUNAWAY * climb.rise:
             state, highest = hold(state, rows, climb.span)
@@ -125,8 +125,7 @@ class Watch:
             f"growing if the data stood still. {self._advice} If no gain helps, look for an excitatory loop or an "
             "unstable f."
         )
-        error.unit, error.sample = name, climb.doublings[-1]
-        return error
+        return self._blueprint.located(error, name, climb.doublings[-1])
 
     def _without_gaps(self, rows: Rows, state: Packed) -> Rows:
         """Beliefs may wander while data are missing, so each channel is held at the last value that it had."""

@@ -80,9 +80,13 @@ class Blueprint:
         """`advice` is the rule's, and is given where the run has diverged."""
         name = self.wiring.names[faults.argmax()]
         error = self.units[name].explain(int(faults.max()), name, f"sample {sample} (time {time:g})")
+        if advice and isinstance(error, DivergenceError):
+            error.args = (f"{error} {advice}",)
+        return self.located(error, name, sample)
+
+    def located(self, error: StoppedError, name: str, sample: int) -> StoppedError:
         sources = dict.fromkeys(edge.source for edge in self.wiring.edges if edge.target == name != edge.source)
-        mend = f" {advice}" if advice and isinstance(error, DivergenceError) else ""
-        error.args = (f"{error}{mend} Its inputs come from {listing(sources, 8)}.",)
+        error.args = (f"{error} Its inputs come from {listing(sources, 8)}.",)
         error.unit, error.sample = name, sample
         return error
 
