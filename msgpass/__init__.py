@@ -41,17 +41,10 @@ from msgpass.errors import (
 from msgpass.inference import fit, forecast, sample, smooth
 from msgpass.message import Belief, Message, Messages
 from msgpass.normal import Normal
-from msgpass.observer import (
-    Comparison,
-    EdgeWeight,
-    Kalman,
-    UnitValue,
-    compare,
-    fit_activity,
-    log_evidence_function,
-    reduce,
-    reductions,
-)
+from msgpass.observer.activity import EdgeWeight, UnitValue, fit_activity
+from msgpass.observer.calls import log_evidence_function
+from msgpass.observer.comparison import Comparison, compare, reduce, reductions
+from msgpass.observer.kalman import Kalman
 from msgpass.ports import Edge, Inbox, Port
 from msgpass.results import Draw, Fit
 from msgpass.rules.base import Rule

@@ -28,8 +28,8 @@ class Circuit:
     `with_values` and `with_schedule` return a changed copy.
 
     `orders` (the value and `orders - 1` derivatives) and `smoothness` (in time units) apply to the units that do not
-    state their own. Noise is white unless a smoothness is stated. `Flow` and `Euler` then weigh the derivatives of
-    errors as if it were half a sample interval; with `smoothness=0` they count order 0 alone.
+    state their own. Noise is white unless a smoothness is stated. A stated gain and `Euler` then weigh the
+    derivatives of errors as for half a sample interval; with `smoothness=0` they count order 0 alone.
     """
 
     def __init__(self, orders: int = 3, smoothness: float | None = None) -> None:

@@ -1,4 +1,4 @@
-"""Stopping a run whose stated gain makes the circuit itself unstable, long before its numbers overflow.
+"""Stopping a run whose gain makes the circuit itself unstable, long before its numbers overflow.
 
 A free energy that keeps doubling is only a suspicion: the data may be growing, or the beliefs crossing an unstable
 stretch. So a copy of the run goes on with the data held still. Only an unstable circuit then runs away by itself.
@@ -64,10 +64,10 @@ class Climb(NamedTuple):
 
 
 class Watch:
-    """For one circuit under one rule. `advice` is the rule's, and ends the message."""
+    """For one circuit under one rule."""
 
-    def __init__(self, blueprint: Blueprint, launch: Launch, dt: float, advice: str) -> None:
-        self._blueprint, self._launch, self._dt, self._advice = blueprint, launch, dt, advice
+    def __init__(self, blueprint: Blueprint, launch: Launch, dt: float) -> None:
+        self._blueprint, self._launch, self._dt = blueprint, launch, dt
 
     def in_step(self, climb: Climb, state: Packed, row: Sequence[float], time: float) -> StoppedError | None:
         """For a suspect climb, from the state after the sample whose data begin `row`."""
@@ -122,8 +122,8 @@ class Watch:
         error = DivergenceError(
             f"The run diverged at unit {name!r} at sample {climb.doublings[-1]} (time {time:g}): the circuit is "
             f"unstable at this gain. Its errors have grown exponentially for {climb.span} samples, and would go on "
-            f"growing if the data stood still. {self._advice} If no gain helps, look for an excitatory loop or an "
-            "unstable f."
+            f"growing if the data stood still. {self._launch.advice} If no gain helps, look for an excitatory loop "
+            "or an unstable f."
         )
         return self._blueprint.located(error, name, climb.doublings[-1])
 

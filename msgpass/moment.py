@@ -12,15 +12,14 @@ from msgpass.engine.blueprint import Blueprint
 from msgpass.engine.program import Launch
 from msgpass.engine.recording import CLOCK, Selection, group_of
 from msgpass.errors import unknown_name
-from msgpass.rules.base import Rule
 from msgpass.trace import of_order
 
 
 class Reader:
     """What all the moments of one scheduler share."""
 
-    def __init__(self, blueprint: Blueprint, launch: Launch, rule: Rule) -> None:
-        self.units, self.launch, self.rule = blueprint.units, launch, rule
+    def __init__(self, blueprint: Blueprint, launch: Launch) -> None:
+        self.units, self.launch, self.rule = blueprint.units, launch, launch.rule
         self.places: Mapping[str, Mapping[str, np.ndarray]] = {}  # of each field, in the outcome of a step
         self.picks: dict[tuple[str, str, int | None], np.ndarray] = {}  # the same, for each order that has been read
 

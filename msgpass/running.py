@@ -75,7 +75,6 @@ def run(  # type: ignore[misc]
 class _Run:
     def __init__(self, blueprint: Blueprint, data: Streams, rule: Rule, selection: Selection) -> None:
         self._blueprint, self._data, self._rule, self._selection = blueprint, data, rule, selection
-        self._advice = rule.advice(blueprint.wiring) if isinstance(rule, Rule) else ""  # `launch` refuses the rest
         # A shortcut vouches only for the beliefs.
         self._tries = (False, True) if blueprint.has_shortcut and selection.group == "beliefs" else (True,)
 
@@ -95,9 +94,9 @@ class _Run:
         if outcome.faults is not None and outcome.faults.max() == NOT_FINITE:
             explained = self._sweep(started, group, outcome.done + 1, explaining=True)
             outcome = outcome if explained.faults is None else explained
-        fields, done, error = dict(outcome.record), outcome.done, self._failure(outcome)
-        if self._advice and not outcome.interrupted:
-            watch, bounds = Watch(blueprint, started, data.dt, self._advice), getattr(data, "bounds", None)
+        fields, done, error = dict(outcome.record), outcome.done, self._failure(started, outcome)
+        if started.advice and not outcome.interrupted:
+            watch, bounds = Watch(blueprint, started, data.dt), getattr(data, "bounds", None)
             if unstable := watch.in_record(data, bounds, fields[CLOCK]["free_energy"], self._selection):
                 error, done = unstable, unstable.sample or 0
                 fields = {name: {key: rows[:done] for key, rows in unit.items()} for name, unit in fields.items()}
@@ -108,7 +107,7 @@ class _Run:
             free_energy=free_energy,
             times=data.times[:done],
             intervals=data.intervals[:done],
-            method=repr(self._rule),
+            method=repr(started.rule),
             notes=blueprint.plan.notes(fields),
             dates=dates,
             later={rest: functools.partial(self.later, rest, done) for rest in ("details", "std") if group != "all"},
@@ -120,8 +119,8 @@ class _Run:
 
     @jax.enable_x64(True)
     def later(self, group: str, count: int) -> dict[str, Any]:
-        outcome = self._sweep(self._launch(careful=True), group, count)
-        if error := self._failure(outcome):
+        outcome = self._sweep(started := self._launch(careful=True), group, count)
+        if error := self._failure(started, outcome):
             raise error
         return outcome.record
 
@@ -129,16 +128,17 @@ class _Run:
         return launch(self._blueprint, self._rule, self._data.dt, careful=careful)
 
     def _sweep(self, started: Launch, group: str, count: int, *, explaining: bool = False) -> Outcome:
-        streams = self._data.for_loop()
+        data, streams = self._data, self._data.for_loop()
         loop = started.program.loop(
             self._selection._replace(group=group),
-            steady=self._data.steady,
+            steady=data.steady,
             restarts=POSITION in streams,
             explaining=explaining,
+            settles=isinstance(data, Records) and data.steady and started.rule.may_settle(data.given),
         )
         return loop.run(started.constants, started.state, streams, count)
 
-    def _failure(self, outcome: Outcome) -> StoppedError | Interrupted | None:
+    def _failure(self, started: Launch, outcome: Outcome) -> StoppedError | Interrupted | None:
         if outcome.faults is not None:
-            return self._blueprint.failure(outcome.faults, outcome.done, self._data.times[outcome.done], self._advice)
+            return self._blueprint.failure(outcome.faults, outcome.done, self._data.times[outcome.done], started.advice)
         return Interrupted() if outcome.interrupted else None

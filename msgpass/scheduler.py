@@ -23,6 +23,7 @@ from msgpass.moment import Moment, Reader
 from msgpass.rules.base import Rule
 from msgpass.rules.flow import Flow
 from msgpass.schedule import Step
+from msgpass.trace import as_matrices
 
 
 class Position(NamedTuple):
@@ -65,11 +66,11 @@ class Scheduler:
         with jax.enable_x64(True):
             self._launch = launch(self._blueprint, rule, self.feed.dt, careful=True)
         self._rule = rule.copy()
-        self._reader = Reader(self._blueprint, self._launch, self._rule)
+        self._reader = Reader(self._blueprint, self._launch)
         self._step: Callable[..., Any] | None = None
         self._steps = self._blueprint.wiring.schedule
         self._turn = sum(step.pass_name == "forward" for step in self._steps)  # where the backward pass begins
-        self._advice = rule.advice(self._blueprint.wiring)
+        self._advice = self._launch.advice
         self._energy_place = 0  # in the outcome of a step
         self.reset()
 
@@ -104,6 +105,11 @@ class Scheduler:
     @property
     def rule(self) -> Rule:
         return self._rule.copy()
+
+    @property
+    def method(self) -> str:
+        """The rule in force, as `Trace.method` names it."""
+        return repr(self._launch.rule)
 
     @property
     def schedule(self) -> list[Step]:
@@ -207,6 +213,10 @@ class Scheduler:
     def input(self, name: str, order: int | None = 0) -> np.ndarray:
         """The signed sum of a state unit's messages in the last backward pass."""
         return self.get(name, "input", order)
+
+    def gain(self, name: str) -> np.ndarray:
+        """The gain in force at a state unit: a matrix from its messages to its value, at order 0."""
+        return as_matrices(self.get(name, "gain"), axes=2)
 
     def last_step(self, name: str, order: int | None = 0) -> np.ndarray:
         """How far a state unit has moved in this sample."""
@@ -314,7 +324,7 @@ class Scheduler:
         """Raise if the sample that led to `state` shows the circuit to be unstable."""
         climb = self._climb.after(sample, energy)
         if climb.rise != self._climb.rise and climb.is_suspect:
-            watch = Watch(self._blueprint, self._launch, self.feed.dt, self._advice)
+            watch = Watch(self._blueprint, self._launch, self.feed.dt)
             with jax.enable_x64(True):
                 if error := watch.in_step(climb, state, window, time):
                     raise error

@@ -33,6 +33,11 @@ def of_order(values: np.ndarray, order: int | None, name: str) -> np.ndarray:
     return copied(values if order is None or values.ndim <= 2 else values[:, order])
 
 
+def as_matrices(gain: np.ndarray, axes: int) -> np.ndarray:
+    """A gain that mixes no components is recorded as its diagonal."""
+    return gain if gain.ndim == axes else gain[..., None] * np.eye(gain.shape[-1])
+
+
 class Trace:
     """What a circuit did at each sample. Arrays have shape (samples, size), at order 0 unless another is asked for.
 
@@ -107,6 +112,10 @@ class Trace:
     def step(self, name: str, order: int | None = 0) -> np.ndarray:
         """How far a state unit moved in each sample."""
         return self.get(name, "step", order)
+
+    def gain(self, name: str) -> np.ndarray:
+        """The gain in force at a state unit: (samples, size, size), from its messages to its value at order 0."""
+        return as_matrices(self.get(name, "gain"), axes=3)
 
     def free_energy_of(self, name: str) -> np.ndarray:
         """One factor's term of the free energy: its complexity, or minus its accuracy."""

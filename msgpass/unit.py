@@ -30,7 +30,9 @@ class Mode(NamedTuple):
 
     careful: bool = True  # take no shortcut that could lose accuracy
     steady: bool = False  # every interval is `dt`, and no sample has gaps
+    settled: bool = False  # the rule has found that its own work no longer changes from sample to sample
     settling: bool = False  # time stands still while the passes repeat
+    values_only: bool = False  # only order 0 of each error will be read
     resting: bool = False  # factors with dynamics of their own are taken at rest
     explaining: bool = True  # look for the cause of a value that is no longer a number, whatever that costs
 
@@ -101,6 +103,9 @@ class Unit(Structured):
     inferred: bool = False  # its "mean" is a variable of F, and moves at the rule's gain
     parameter_like: bool = False  # constant on the time scale of states, so it has no derivatives
     is_precision: bool = False
+    answers_surprise: bool = (
+        False  # under the default gain it moves by the errors before the beliefs have answered them
+    )
     labels: tuple[Any, ...] | None = None  # of its components
 
     def _flatten(self) -> tuple[list[Any], tuple[str, ...]]:
@@ -206,6 +211,18 @@ class Unit(Structured):
         """0, or a code for `explain`. The highest code in the circuit is the one reported."""
         total = sum(jnp.sum(value) for value in jax.tree.leaves(state))
         return jnp.where(jnp.isfinite(total), 0, NOT_FINITE)
+
+    # For a rule with arithmetic of its own. A population of alike units does each of these for every member.
+
+    def each(self, function: Callable[..., Any], arguments: Any = ()) -> Any:
+        return function(self, arguments)
+
+    def apply(self, function: Callable[..., Any], state: Any, inbox: Inbox, context: Context) -> Any:
+        return function(self, state, inbox, context)
+
+    def arriving(self, function: Callable[[Any, Any], Any], weight: Any, sent: Any) -> Any:
+        """`function(weight, sent)` for an edge into this unit."""
+        return function(weight, sent)
 
 
 def keeps_numbers(encode: Any) -> Any:

@@ -63,7 +63,7 @@ rule = _together(
         type=click.Choice(["flow", "euler", "kalman"], case_sensitive=False),
         help="How beliefs move. [default: the model file's `rule`, or else flow]",
     ),
-    click.option("--gain", type=float, help="The rate at which flow and euler descend the free energy."),
+    click.option("--gain", type=float, help="A fixed rate for flow or euler. Without it, flow finds its own gains."),
 )
 
 fitted = click.option("--fit", type=INPUT, help="Use the values that 'msgpass fit --save' found for this model.")

@@ -23,7 +23,7 @@ _NEEDS_RUNTIME = (
     *("scatter", "sort", "top_k", "fft", "conv_", "ffi_call", "pure_callback", "io_callback", "debug"),
     *("cholesky", "lu", "qr", "geqrf", "svd", "eig", "triangular_solve", "schur", "tridiagonal"),
 )
-_MOST_EQUATIONS = 6000
+_MOST_EQUATIONS = 10_000
 _ALIGNMENT = 64  # bytes
 
 

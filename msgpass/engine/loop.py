@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import functools
 import itertools
 import threading
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 import jax
@@ -43,6 +44,13 @@ class Outcome(NamedTuple):
     interrupted: bool
 
 
+class Sequel(NamedTuple):
+    """A cheaper step, with the same record, that takes over for good once the carry allows it."""
+
+    is_ready: Callable[[Any, Any], Any]  # of the constants and the carry
+    step: Step
+
+
 class _Span:
     """Samples that one thread runs in order."""
 
@@ -66,8 +74,11 @@ class Loop:
         margin: int = 0,
         *,
         restarts: bool = False,
+        sequel: Sequel | None = None,
     ) -> None:
-        body = Body(step, constants, carry, {name: (1 + margin, width) for name, width in widths.items()})
+        shapes = {name: (1 + margin, width) for name, width in widths.items()}
+        body = Body(step, constants, carry, shapes)
+        stages = [(body, sequel), *([(Body(sequel.step, constants, carry, shapes), None)] if sequel else [])]
         self._margin, self._record = margin, body.record
         self._widths = {name: widths[name] for name in body.streams} | ({POSITION: 1} if restarts else {})
         self._restarts = restarts
@@ -78,32 +89,42 @@ class Loop:
 
         def chunk(packed_constants: Any, packed_carry: Any, data: Any, *first_carry: Any) -> tuple[Any, Any, Any]:
             begin, count = data[:_HEAD].astype(int)
-            fixed, before = constants.split(packed_constants), carry.split(packed_carry)
+            fixed = constants.split(packed_constants)
             fresh = body.live(carry.split(*first_carry)) if restarts else []
 
-            def turn(loop: tuple[Any, ...]) -> tuple[Any, ...]:
+            def turn(body: Body, loop: tuple[Any, ...]) -> tuple[Any, ...]:
                 i, live, records, _ = loop
                 rows = jax.lax.dynamic_slice_in_dim(
                     data, _HEAD + i * self._width, (1 + margin) * self._width, allow_negative_indices=False
                 ).reshape(1 + margin, self._width)
-                streams = jnp.split(rows, np.cumsum(list(self._widths.values()), dtype=int), axis=1)[:-1]
-                index = streams.pop()[0, 0].astype(int) if restarts else begin + i
+                ends = np.cumsum(list(self._widths.values()), dtype=int)
+                streams = dict(zip(self._widths, jnp.split(rows, ends, axis=1)))
+                index = streams[POSITION][0, 0].astype(int) if restarts else begin + i
                 if restarts:
                     live = [jnp.where(index == 0, first, now) for first, now in zip(fresh, live)]
-                live, record, faults = body.advance(fixed, live, index, streams)
+                live, record, faults = body.advance(fixed, live, index, [streams[name] for name in body.streams])
                 for part, start in zip(record, self._record.starts):
                     records = jax.lax.dynamic_update_slice_in_dim(
                         records, part.ravel(), i * self._record.size + start, 0, allow_negative_indices=False
                     )
                 return i + 1, live, records, faults
 
-            i, live, records, faults = jax.lax.while_loop(
-                lambda loop: (loop[0] < count) & (sum(codes.sum() for codes in loop[3]) == 0),
-                turn,
-                (0, body.live(before), jnp.zeros(self._most_rows * self._record.size), body.no_faults()),
-            )
-            status = jnp.concatenate([jnp.ravel(part) for part in (i, *faults)])
-            return carry.join(body.whole(live, before)), records, status
+            def goes_on(body: Body, until: Sequel | None, before: list[Any], loop: tuple[Any, ...]) -> Any:
+                is_sound = (loop[0] < count) & (sum(codes.sum() for codes in loop[3]) == 0)
+                if until is None:
+                    return is_sound
+                return is_sound & ~until.is_ready(constants.fill(fixed), carry.fill(body.whole(loop[1], before)))
+
+            i, state, faults = 0, carry.split(packed_carry), body.no_faults()
+            records = jnp.zeros(self._most_rows * self._record.size)
+            for stage, until in stages:
+                i, live, records, faults = jax.lax.while_loop(
+                    functools.partial(goes_on, stage, until, state),
+                    functools.partial(turn, stage),
+                    (i, stage.live(state), records, faults),
+                )
+                state = stage.whole(live, state)
+            return carry.join(state), records, jnp.concatenate([jnp.ravel(part) for part in (i, *faults)])
 
         self._chunk = compile_function(
             chunk, constants.packed_slots, carry.packed_slots, self._buffer(), *[carry.packed_slots] * restarts

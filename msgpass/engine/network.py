@@ -78,6 +78,10 @@ class Network:
         twin.mode = self.mode._replace(**changes)
         return twin
 
+    def of_kind(self, kind: type[Unit]) -> list[str]:
+        """The units of a class, and the populations of such units."""
+        return [name for name, unit in self.units.items() if isinstance(getattr(unit, "member", unit), kind)]
+
     def context(self, state: RunState) -> Context:
         return Context(self.rule, self.dt, self.mode, state.tick, functools.partial(self.rule.posterior, self, state))
 
@@ -99,6 +103,7 @@ class Network:
         state = state._replace(units={name: unit.start(context) for name, unit in self.units.items()})
         for role in ("source", "belief", "factor"):
             state = self.send(state, [name for name, unit in self.units.items() if unit.role == role])
+        state = self.rule.equip(self, state)
         state = state._replace(memory=self.rule.start(self, state))
         return self.rule.learner(self, state).start(state)
 

@@ -61,9 +61,10 @@ class Population(Unit):
 
     def ask(self, method: str, state: Fields, inbox: Inbox, context: Context, *first: Any) -> Any:
         """Call a method that takes (state, inbox, context) on every member."""
-        return self._with_inbox(
-            lambda unit, own, box: getattr(unit, method)(*first, own, box, context), state, inbox, context
-        )
+        return self.apply(lambda unit, *view: getattr(unit, method)(*first, *view), state, inbox, context)
+
+    def arriving(self, function: Callable[[Any, Any], Any], weight: Bundle, sent: Any) -> Any:
+        return self._total(weight, jax.vmap(function)(weight.weights, _rows(sent, weight.sources)))
 
     def prepare(self, context: Context) -> None:
         kept = [array for array, shared in zip(Skeleton(self.member).arrays(self.member), self.shared) if shared]
@@ -86,13 +87,13 @@ class Population(Unit):
 
     def observe(self, state: Fields, sample: Sample | None, inbox: Inbox, context: Context) -> Fields:
         if sample is None:
-            return self._with_inbox(lambda unit, own, box: unit.observe(own, None, box, context), state, inbox, context)
+            return self.apply(lambda unit, own, *view: unit.observe(own, None, *view), state, inbox, context)
         later = sample.later.reshape(len(sample.later), self.count, self.member.width).swapaxes(0, 1)
 
-        def observe(member: Unit, own: Any, box: Inbox) -> Fields:
+        def observe(member: Unit, own: Any, box: Inbox, context: Context) -> Fields:
             return member.observe(own[0], Sample(own[1], own[2], sample.later_times), box, context)
 
-        return self._with_inbox(observe, (state, sample.now.reshape(self.count, -1), later), inbox, context)
+        return self.apply(observe, (state, sample.now.reshape(self.count, -1), later), inbox, context)
 
     def update(self, state: Fields, inbox: Inbox, context: Context) -> Fields:
         return self.ask("update", state, inbox, context)
@@ -118,7 +119,7 @@ class Population(Unit):
     def fault(self, state: Fields, inbox: Inbox, context: Context) -> Any:
         return self.ask("fault", state, inbox, context)
 
-    def _with_inbox(self, function: Callable[..., Any], own: Any, inbox: Inbox, context: Context) -> Any:
+    def apply(self, function: Callable[..., Any], state: Any, inbox: Inbox, context: Context) -> Any:
         slots: dict[int, list[tuple[Edge, Any]]] = defaultdict(list)
         for edge, message in inbox.arrivals:
             slots[edge.weight.slot].append((edge, message))
@@ -130,9 +131,9 @@ class Population(Unit):
 
         def call(member: Unit, arguments: Any) -> Any:
             mine = [(edge._replace(weight=weight), message) for edge, (weight, message) in zip(edges, arguments[1])]
-            return function(member, arguments[0], Inbox(member.inputs, mine, context))
+            return function(member, arguments[0], Inbox(member.inputs, mine, context), context)
 
-        return self.each(call, (own, arrivals), (0, [None if edge.weight.broadcast else 0 for edge in edges]))
+        return self.each(call, (state, arrivals), (0, [None if edge.weight.broadcast else 0 for edge in edges]))
 
     def _gathered(self, parts: Sequence[tuple[Edge, Any]]) -> tuple[Any, Any]:
         """One weight and message for each member, from edges that may start in several populations."""
@@ -152,17 +153,15 @@ class Population(Unit):
         if bundle.weights.ndim == 1:
             notes = {note: _rows(value, bundle.sources) for note, value in message.items() if note != "value"}
             terms |= {note: jax.vmap(jnp.multiply)(value, bundle.weights) for note, value in notes.items()}
+        return jnp.ones(self.count), {note: self._total(bundle, rows) for note, rows in terms.items()}
 
-        def total(rows: Any) -> Any:
-            if self.count == 1:
-                return rows.sum(axis=0, keepdims=True)
-            if bundle.targets is None:
-                return rows
-            return jax.ops.segment_sum(
-                rows, bundle.targets, self.count, indices_are_sorted=True, mode="promise_in_bounds"
-            )
-
-        return jnp.ones(self.count), jax.tree.map(total, terms)
+    def _total(self, bundle: Bundle, rows: Any) -> Any:
+        """For each member, the sum over its edges."""
+        if self.count == 1:
+            return rows.sum(axis=0, keepdims=True)
+        if bundle.targets is None:
+            return rows
+        return jax.ops.segment_sum(rows, bundle.targets, self.count, indices_are_sorted=True, mode="promise_in_bounds")
 
 
 def deliver(target: Unit, edge: Edge, sent: Any, context: Context) -> Any:

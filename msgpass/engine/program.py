@@ -14,7 +14,7 @@ from msgpass.engine.blueprint import Blueprint
 from msgpass.engine.grouped import GroupedProgram
 from msgpass.engine.inline import compile_step
 from msgpass.engine.kernel import compile_function
-from msgpass.engine.loop import Loop
+from msgpass.engine.loop import Loop, Sequel
 from msgpass.engine.network import Network, RunState, Setup
 from msgpass.engine.recording import CLOCK, Selection, recorded
 from msgpass.errors import InputError
@@ -34,6 +34,8 @@ class Launch(NamedTuple):
     constants: list[Any]
     state: list[Any]
     settings: list[Any]  # the packed rule and interval
+    rule: Rule  # with whatever it left to the circuit decided
+    advice: str  # that rule's
 
 
 def launch(blueprint: Blueprint, rule: Rule, dt: float, *, careful: bool) -> Launch:
@@ -58,7 +60,9 @@ def launch(blueprint: Blueprint, rule: Rule, dt: float, *, careful: bool) -> Lau
         program = compiled if grouping is None else GroupedProgram(compiled, grouping, blueprint.wiring)
         if len(blueprint.launches) >= _KEPT_LAUNCHES:
             blueprint.launches.clear()
-        found = blueprint.launches[key] = Launch(program, constants, state, settings)
+        found = blueprint.launches[key] = Launch(
+            program, constants, state, settings, suited, suited.advice(blueprint.wiring)
+        )
     return found
 
 
@@ -82,18 +86,29 @@ class Program:
 
         self.start = compile_function(start, wiring.packed_slots, setup.packed_slots)
 
-    def loop(self, selection: Selection, *, steady: bool, restarts: bool = False, explaining: bool = False) -> Loop:
+    def loop(
+        self,
+        selection: Selection,
+        *,
+        steady: bool,
+        restarts: bool = False,
+        explaining: bool = False,
+        settles: bool = False,
+    ) -> Loop:
         """Whole samples, one after another."""
 
-        def body(constants: Any, state: RunState, index: Any, rows: dict[str, Any]) -> tuple[Any, Any, Any]:
-            network = Network(constants, self._mode._replace(steady=steady, explaining=explaining))
+        def body(constants: Any, state: RunState, index: Any, rows: Any, settled: bool = False) -> tuple[Any, Any, Any]:
+            network = Network(constants, self._mode._replace(steady=steady, settled=settled, explaining=explaining))
             state = network.perform(begin_sample(network, state, index, rows), network.schedule)
             return state, recorded(network, state, selection), network.faults(state)
 
-        key = ("loop", selection, steady, restarts, explaining)
+        key = ("loop", selection, steady, restarts, explaining, settles)
         if key not in self._compiled:
             widths = self.widths | {CLOCK: 1 if steady else 3}
-            self._compiled[key] = Loop(body, self.constants, self.state, widths, self.lookahead, restarts=restarts)
+            sequel = Sequel(_has_settled, functools.partial(body, settled=True)) if settles else None
+            self._compiled[key] = Loop(
+                body, self.constants, self.state, widths, self.lookahead, restarts=restarts, sequel=sequel
+            )
         return self._compiled[key]
 
     def segment(self, first: int, last: int, *, observing: bool = False, settling: bool = False) -> Callable[..., Any]:
@@ -166,6 +181,10 @@ class Program:
 _program = functools.lru_cache(_KEPT_PROGRAMS)(Program)
 
 
+def _has_settled(constants: tuple[Any, Setup], state: RunState) -> Any:
+    return constants[1].rule.has_settled(state)
+
+
 def begin_sample(network: Network, state: RunState, index: Any, rows: Mapping[str, Any]) -> RunState:
     clock = rows[CLOCK]
     if network.mode.steady:
@@ -174,4 +193,8 @@ def begin_sample(network: Network, state: RunState, index: Any, rows: Mapping[st
         tick = Tick(index, clock[0, 0], clock[0, 1], clock[0, 2] > 0)
     later_times = network.dt * np.arange(1, len(clock)) if network.mode.steady else jnp.cumsum(clock[1:, 1])
     samples = {name: Sample(data[0], data[1:], later_times) for name, data in rows.items() if name != CLOCK}
+    if network.rule.lookahead:
+        intervals = jnp.append(tick.interval, jnp.diff(later_times, prepend=0.0))
+        ticks = Tick(index + np.arange(len(clock)), clock[:, 0], intervals, jnp.zeros(len(clock), bool))
+        state = network.rule.look_ahead(network, state, ticks, rows)
     return network.observe(state, tick, samples)

@@ -36,6 +36,9 @@ def recorded(network: Network, state: RunState, selection: Selection) -> dict[st
     if ("beliefs" if "std" in network.rule.first_fields else "std") in groups:
         for name, std in network.rule.spread(network, state).items():
             reports[name] = reports[name] | {"std": std}
+    if "details" in groups:
+        for name, gain in network.rule.gains(network, state).items():
+            reports[name] = reports[name] | {"gain": gain}
     record = {
         name: {
             field: value if selection.members is None else value[np.array(selection.members[index])]

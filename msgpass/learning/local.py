@@ -10,10 +10,12 @@ import jax.numpy as jnp
 from msgpass.learning.evidence import Evidence, Learned
 from msgpass.rules.coordinates import Coordinates
 from msgpass.rules.residuals import whitened_errors
+from msgpass.units.error import Error
 from msgpass.units.parameter import is_prior
+from msgpass.units.state import State
 
 if TYPE_CHECKING:
-    from msgpass.engine.network import RunState
+    from msgpass.engine.network import Network, RunState
 
 _MOST_EXACT_PRODUCTS = 20_000  # errors times parameters, past which the curvature comes from one random probe
 _MOST_DENSE_STATES = 400
@@ -40,7 +42,7 @@ def local_evidence(learned: Learned, state: RunState, *, with_score: bool = True
     information = jnp.where(learned.is_precision, from_counts, information)
     if not with_score:
         return Evidence(jnp.zeros_like(means), information)
-    score = learned.lesson(state, "score")
+    score = learned.lesson(_with_earlier_slopes(network, state) if network.rule.values_only else state, "score")
     if learned.is_precision.any():
         heard = learned.is_precision & (from_counts > 0)
         absorbed = jnp.where(heard, _expected_error(learned, state), 0.0)
@@ -54,6 +56,18 @@ def local_evidence(learned: Learned, state: RunState, *, with_score: bool = True
     )
 
 
+def _with_earlier_slopes(network: Network, state: RunState) -> RunState:
+    """The errors' messages, with their slopes taken where the hidden states stood before this sample.
+
+    Under white noise a state's step is made of the very error that it would multiply, and their product does not
+    average to 0 at the true parameters. The earlier value knows nothing of that error.
+    """
+    moving = {edge.source for edge in network.edges if edge.source_port == "motion" and edge.source != edge.target}
+    hidden = [name for name in network.of_kind(State) if name in moving and state.units[name]["mean"].shape[-2] > 1]
+    earlier = {name: state.units[name] | {"mean": state.units[name]["before"]} for name in hidden}
+    return network.send(network.send(state._replace(units=state.units | earlier), hidden), network.of_kind(Error))
+
+
 def _expected_error(learned: Learned, state: RunState) -> Any:
     """½ tr(Σ ε_μᵀ ∂Π~/∂ζ ε_μ): the error that the states absorb. Without it, precision is overestimated."""
     network, beliefs = learned.network, Coordinates.inferred(learned.network, state)
@@ -64,9 +78,10 @@ def _expected_error(learned: Learned, state: RunState) -> Any:
     def errors(values: Any, states: Any) -> Any:
         return whitened_errors(network, beliefs.write(learned.write(state, values), states))
 
-    if beliefs.size <= _MOST_DENSE_STATES:
+    directions = network.rule.deviations(network, state)
+    if directions is None and beliefs.size <= _MOST_DENSE_STATES:
         directions = jnp.linalg.cholesky(_covariance(jax.jacfwd(errors, 1)(means, at))).T
-    else:
+    elif directions is None:
         directions = _random_direction(lambda states: errors(means, states), at, state.tick.sample)[None]
 
     def expected(values: Any) -> Any:  # the directions' outer products sum, or average, to Σ

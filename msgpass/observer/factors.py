@@ -102,6 +102,20 @@ def substitute(loadings: Any, right: Any) -> Any:
     return _repeat(len(below), lambda i, rest: rest - _at(below, i)[:, None] * _at(rest, i), right)
 
 
+def solve(matrix: Any, right: Any) -> tuple[Any, Any]:
+    """matrix⁻¹ right, and the pivots. Gauss-Jordan with no exchange of rows, whose course no units can alter."""
+    size = len(matrix)
+
+    def eliminate(i: Any, carried: tuple[Any, Any]) -> tuple[Any, Any]:
+        table, pivots = carried
+        pivot = _at(_at(table, i), i)
+        row = _at(table, i) / pivot
+        return _put(table - _at(table, i, axis=1)[:, None] * row, row, i), _put(pivots, pivot, i)
+
+    table, pivots = _repeat(size, eliminate, (jnp.concatenate([matrix, right], axis=1), jnp.zeros(size)))
+    return table[:, size:], pivots
+
+
 def unless(skip: Any, work: Callable[[Kept], Kept], kept: Kept) -> Kept:
     """`kept` if `skip`, or else `work(kept)`. A loop of no turns, unlike a conditional, copies nothing."""
     return jax.lax.while_loop(lambda loop: ~loop[0], lambda loop: (jnp.array(True), work(loop[1])), (skip, kept))[1]

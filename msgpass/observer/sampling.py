@@ -19,10 +19,10 @@ from msgpass.errors import DivergenceError, InputError, listing
 from msgpass.observer.model import Given, Model, joined, value_and_slopes
 from msgpass.observer.offline import KEPT, Constants, Machine, Offline
 from msgpass.observer.priors import plain_prior
-from msgpass.observer.transition import radius
 from msgpass.randomness import sensor_noise
 from msgpass.records import encode
 from msgpass.results import Draw
+from msgpass.rules.linear_flow import radius
 from msgpass.structure import Skeleton
 from msgpass.units.world import runge_kutta_rate
 

@@ -14,7 +14,7 @@ import numpy as np
 
 from msgpass.observer.factors import ratio
 from msgpass.observer.model import Given, Model, Values, joined, value_and_slopes
-from msgpass.observer.transition import linear_flow
+from msgpass.rules.linear_flow import linear_flow
 
 _VAGUE = 1e5  # times a state's natural scale
 _LASTING = 1000  # samples. A state that still remembers its start after these has no typical size

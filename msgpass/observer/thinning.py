@@ -15,7 +15,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from msgpass.observer.model import Given, Model, joined
-from msgpass.observer.transition import radius
+from msgpass.rules.linear_flow import radius
 
 _SPACING = 2.0  # smoothnesses
 _HARMLESS = 0.7  # a smoothness of up to this many intervals needs no thinning

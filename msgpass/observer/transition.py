@@ -9,11 +9,9 @@ import jax.numpy as jnp
 import numpy as np
 
 from msgpass.observer.model import Given, Model, value_and_slopes
-from msgpass.rules.exponential import halvings
+from msgpass.rules.linear_flow import linear_flow
 
-_SERIES_RADIUS = 0.25
 _EXACT_DEGREE, _STEP_DEGREE = 11, 5  # right to rounding, and to 1e-6
-_MOST_SQUARINGS = 200
 # A step's error may be this share of the noise that the interval adds, plus this share of the distance moved.
 _OF_NOISE, _OF_DISTANCE = 1e-2, 1e-4
 _MOST_STEPS = 5000
@@ -46,42 +44,6 @@ def transition(model: Model, point: Any, given: Given, interval: Any) -> Transit
     else:
         end, slopes, covariance = _integrate(rates, start, diffusion, interval, model.carried)
     return Transition(end[:size], slopes[:size, :size], covariance[:size, :size])
-
-
-def radius(slopes: Any) -> Any:
-    """A bound on the fastest rate. The eighth root all but removes the units of the components."""
-    magnitudes, reach = jnp.abs(jax.lax.stop_gradient(slopes)), jnp.ones(len(slopes))
-    for _ in range(8):
-        reach = magnitudes @ reach
-    return jnp.sqrt(jnp.sqrt(jnp.sqrt(reach.max(initial=0.0))))
-
-
-def linear_flow(rate: Any, slopes: Any, diffusion: Any, step: Any, degree: int) -> tuple[Any, Any, Any]:
-    """For du/dt = rate + slopes · u + diffusion · white noise from u = 0: the mean, e^(slopes · step), the covariance.
-
-    A series covers a short time, which is then doubled. That is stable however stiff the flow.
-    """
-    size = len(rate)
-    squarings, share = halvings(radius(slopes) * jax.lax.stop_gradient(step) / _SERIES_RADIUS, 0, _MOST_SQUARINGS)
-    short = step * share
-    scaled = slopes * short
-    terms = [jnp.concatenate([np.eye(size), rate[:, None], diffusion], axis=1)]  # (slopes · t)^k / k! times each
-    for k in range(1, degree + 1):
-        terms.append(scaled @ terms[-1] / k)
-    growth = sum(term[:, :size] for term in terms[1:])  # without the identity, slow modes keep their digits
-    change = short * sum(term[:, size] / (k + 1) for k, term in enumerate(terms))
-    covariance = jnp.zeros((size, size))
-    for node, weight in zip(*np.polynomial.legendre.leggauss((degree + 1) // 2)):  # exact to the series' own degree
-        driven: Any = sum(term[:, size + 1 :] * ((1 + node) / 2) ** k for k, term in enumerate(terms))
-        covariance += short * weight / 2 * driven @ driven.T
-
-    def double(_: Any, half: tuple[Any, Any, Any]) -> tuple[Any, Any, Any]:
-        change, growth, covariance = half
-        whole = growth + np.eye(size)
-        return change + whole @ change, 2 * growth + growth @ growth, covariance + whole @ covariance @ whole.T
-
-    change, growth, covariance = jax.lax.fori_loop(0, squarings, double, (change, growth, covariance))
-    return change, growth + np.eye(size), covariance
 
 
 def _integrate(rates: Any, start: Any, diffusion: Any, interval: Any, carried: int) -> tuple[Any, Any, Any]:

@@ -13,11 +13,12 @@ from msgpass.errors import InputError
 from msgpass.rules.base import Rule
 from msgpass.rules.coordinates import Coordinates
 from msgpass.rules.residuals import whitened_errors
+from msgpass.units.state import State
 
 if TYPE_CHECKING:
     from msgpass.engine.network import Network, RunState
 
-_MOST_JOINT_VALUES = 2000
+MOST_JOINT_VALUES = 2000
 _RIDGE = 1e-12  # beside columns of length 1: a direction flatter than this counts as unconstrained
 
 
@@ -31,17 +32,13 @@ class Descent(Rule):
         return self.learning != "ideal"
 
     def spread(self, network: Network, state: RunState) -> dict[str, Any]:
-        """From (Σ ε_μᵀ Π~ ε_μ)⁻¹ over the surviving prediction edges; infinite where that is singular."""
-        beliefs = Coordinates.inferred(network, state)
-        if not beliefs.size:
-            return {}
-        if beliefs.size > _MOST_JOINT_VALUES:
-            raise InputError(
-                f"Standard deviations need the joint curvature of all beliefs, which hold {beliefs.size:,} values, "
-                f"past the limit of {_MOST_JOINT_VALUES:,}. Read the means alone, or run a smaller part of the circuit."
-            )
-        std = _marginal_std(_slopes(network, state, beliefs))
-        return {name: fields["mean"] for name, fields in beliefs.split(std).items()}
+        return curvature_spread(network, state)
+
+    def gains(self, network: Network, state: RunState) -> dict[str, Any]:
+        def diagonal(unit: State, _: Any) -> Any:
+            return jnp.full((1, unit.initial.size), unit.stated_gain(self))
+
+        return {name: network.units[name].each(diagonal) for name in network.of_kind(State)}
 
     def posterior(self, network: Network, state: RunState, name: str) -> tuple[Any, Any]:
         beliefs = Coordinates.inferred(network, state)
@@ -50,6 +47,20 @@ class Descent(Rule):
         root /= lengths[:, None]
         rows = root[beliefs.split(np.arange(beliefs.size))[name]["mean"].ravel()]
         return -rows @ (errors @ (slopes @ root)), rows @ rows.T
+
+
+def curvature_spread(network: Network, state: RunState) -> dict[str, Any]:
+    """From (Σ ε_μᵀ Π~ ε_μ)⁻¹ over the surviving prediction edges; infinite where that is singular."""
+    beliefs = Coordinates.inferred(network, state)
+    if not beliefs.size:
+        return {}
+    if beliefs.size > MOST_JOINT_VALUES:
+        raise InputError(
+            f"Standard deviations need the joint curvature of all beliefs, which hold {beliefs.size:,} values, "
+            f"past the limit of {MOST_JOINT_VALUES:,}. Read the means alone, or run a smaller part of the circuit."
+        )
+    std = _marginal_std(_slopes(network, state, beliefs))
+    return {name: fields["mean"] for name, fields in beliefs.split(std).items()}
 
 
 def _slopes(network: Network, state: RunState, beliefs: Coordinates) -> Any:

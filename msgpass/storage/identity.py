@@ -24,7 +24,19 @@ from msgpass.unit import Unit
 EdgeKey = tuple[str, str, str, str, int]
 
 # Attributes that follow from the others, perhaps differently under another version.
-_DERIVED = {"_sealed", "inputs", "outputs", "linear", "affine", "moving", "slow", "labels", "gain_was_unstated"}
+_DERIVED = {
+    "_sealed",
+    "inputs",
+    "outputs",
+    "linear",
+    "affine",
+    "moving",
+    "slow",
+    "labels",
+    "of_velocity",
+    "own_arguments",
+    "gain_was_unstated",
+}
 _ROUNDING = 1e-11  # exp, log and sums differ in their last digits between machines
 
 

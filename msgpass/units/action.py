@@ -21,7 +21,9 @@ if TYPE_CHECKING:
     from msgpass.circuit import Circuit
 
 SENSE, READS = "sense:", "reads:"  # begin the names of its input ports
-_SHARE_PER_SAMPLE = 0.5  # of a sensory error, that the default gain would undo
+# The share of a sensory error that the default gain would undo in one sample: under a rule with a stated gain, and
+# with none. Past 1, a loop in which the action sets the sensation would oscillate for ever.
+_SHARE_PER_SAMPLE, _SHARE_OF_SURPRISE = 0.5, 0.75
 
 
 class ForwardModel(Structured):
@@ -50,13 +52,15 @@ class Action(Unit):
     order, or a function that returns one of those. The function's arguments are `a`, or units, by their own names or
     through `inputs`. A dict from error units to forward models takes the place of `error`, for several senses.
 
-    The default gain undoes half of a sensory error in each sample, by the forward model's account. `limits` is
+    By the forward model's account, the default gain undoes three quarters of the error that each sample evokes.
+    Under `Kalman`, or where any gain is stated, it undoes half of the error that they leave. `limits` is
     (lowest, highest). Before the time `start` the action keeps its `initial` value.
     """
 
     kind = "action"
     runs_in_populations = True
     moving = ("mean",)
+    answers_surprise = True
 
     def __init__(
         self,
@@ -127,7 +131,7 @@ class Action(Unit):
 
     def settings(self) -> dict[str, Any]:
         models = {port: model.function or model.matrix for port, model in self.models.items()}
-        gain = "half of an error in each sample" if self.gain is None else self.gain
+        gain = "a share of each error" if self.gain is None else self.gain
         return models | {"gain": gain, "initial": self.initial, "limits": self.limits, "start": self.begins}
 
     def set(self, name: str, value: Any) -> None:
@@ -183,7 +187,8 @@ class Action(Unit):
                 slope = with_orders(slope, len(temporal))
                 curvature += jnp.einsum("ica,ij,c,jcb->ab", slope, temporal, channels, slope)
         largest = jax.lax.stop_gradient(jnp.abs(curvature).sum(axis=1).max())  # bounds its eigenvalues
-        return jnp.where(largest > 0, _SHARE_PER_SAMPLE / (context.dt * jnp.where(largest > 0, largest, 1.0)), 0.0)
+        share = _SHARE_OF_SURPRISE if context.rule.values_only else _SHARE_PER_SAMPLE
+        return jnp.where(largest > 0, share / (context.dt * jnp.where(largest > 0, largest, 1.0)), 0.0)
 
     def limit(self, state: Fields, context: Context) -> Fields:
         return state | {"mean": jnp.clip(state["mean"], *self.limits)}

@@ -12,7 +12,7 @@ import numpy as np
 from msgpass import checks
 from msgpass.checks import brief
 from msgpass.errors import DivergenceError, StoppedError, WiringError, listing, unknown_name
-from msgpass.generalized import MOST_ORDERS, shift_up
+from msgpass.generalized import MOST_ORDERS, shift_up, with_orders
 from msgpass.normal import Normal
 from msgpass.ports import Edge, Inbox, Port
 from msgpass.rules.exponential import exponent_bits
@@ -101,6 +101,10 @@ class Error(Unit):
         used = {name for part in functions for name in part.function.arguments}
         if unused := [name for name in (*request.inputs, *request.params) if name not in used]:
             raise WiringError(f"None of its functions has an argument named {listing(unused)}.")
+        # A unit of one order has no velocity, so there the error of its motion is only a prior on f.
+        self.of_velocity = self.compared_port == "motion" and compared.shape[0] > 1
+        own = (name for name, source in self.prediction.sources.items() if source == request.of)
+        self.own_arguments = tuple(own) if self.of_velocity else ()
         shape = (self.orders, self.size)
         self.inputs = self.outputs = {
             self.compared_port: Port(shape, sign=+1, reply=-1),
@@ -200,7 +204,10 @@ class Error(Unit):
         )
 
     def prepare(self, context: Context) -> None:
-        self.noise.prepare(context.dt, context.rule.weighs_derivatives)
+        if context.rule.values_only:
+            self.noise.prepare_values_only(context.dt, of_velocity=self.of_velocity)
+        else:
+            self.noise.prepare(context.dt, context.rule.weighs_derivatives)
 
     def start(self, context: Context) -> Fields:
         zero = jnp.zeros((self.orders, self.size))
@@ -229,14 +236,15 @@ class Error(Unit):
         assert modulation is not None
         precision = self.precision(inbox, context)
         counts = precision.present * precision.counted.sum()
-        by_channel = ((state["error"] * state["weighted_error"]).sum(axis=0) - counts) / 2
+        by_channel = (precision.mask(state["error"] * state["weighted_error"]).sum(axis=0) - counts) / 2
         slopes = jax.jacfwd(lambda at: jnp.broadcast_to(modulation.value(arguments | {name: at}), self.size))(
             arguments[name]
         )
         return {"value": (by_channel @ slopes)[None], "information": counts / 2 @ slopes**2}
 
     def error(self, inbox: Inbox, context: Context) -> jax.Array:
-        error = inbox[self.compared_port] - self.prediction.generalized(self.arguments(inbox), self.orders)
+        orders = 1 if context.mode.values_only else self.orders
+        error = inbox[self.compared_port][:orders] - self.prediction.generalized(self.arguments(inbox), orders)
         seen = None if context.mode.steady else self.seen(inbox)
         return error if seen is None else jnp.where(seen > 0, error, 0.0)
 
@@ -244,9 +252,12 @@ class Error(Unit):
         error = self.error(inbox, context)
         if self.time_constant is not None and not context.mode.resting:
             return state | {"error": error}
-        # τ dξ/dt = ε - wΠ⁻¹ξ rests at Πε / w, where w is the weight of the self-inhibition.
-        inhibition = sum(edge.weight for edge in inbox.edges("self"))
-        return {"error": error, "weighted_error": self.precision(inbox, context).weigh(error) * (1 / inhibition)}
+        return {"error": error, "weighted_error": _at_rest(self.precision(inbox, context).weigh(error), inbox)}
+
+    def holding(self, whitened: Any, state: Fields, inbox: Inbox, context: Context) -> Fields:
+        """The state in which it would rest if its whitened error were this one."""
+        weighted = with_orders(self.precision(inbox, context).weigh_whitened(whitened), self.orders)
+        return state | {"weighted_error": _at_rest(weighted, inbox)}
 
     def send(self, port: str, state: Fields, inbox: Inbox, context: Context) -> Any:
         weighted = state["weighted_error"]
@@ -254,8 +265,10 @@ class Error(Unit):
             weighted = self.precision(inbox, context).mask(weighted)
         if port == "self":
             return self.precision(inbox, context).unweigh(weighted)
+        if context.rule.values_only and not inbox.notes(port, "seen"):  # action hears every order, and beliefs one
+            weighted = weighted[:1]
         if port == "motion":
-            return shift_up(weighted)
+            return shift_up(with_orders(weighted, self.orders))
         if port == "value":  # learning needs the precision of a prior, and action that of its senses
             precision = self.precision(inbox, context)
             notes = {"temporal": precision.temporal_precision, "channels": precision.scale**2}
@@ -296,6 +309,11 @@ class Error(Unit):
         if not context.mode.explaining:  # nothing else may need the forward pass's error
             return runaway
         return jnp.where(jnp.isfinite(state["error"].sum()), runaway, _UNDEFINED)
+
+
+def _at_rest(weighted: Any, inbox: Inbox) -> Any:
+    """τ dξ/dt = ε - wΠ⁻¹ξ rests at Πε / w, where w is the weight of the self-inhibition."""
+    return weighted * (1 / sum(edge.weight for edge in inbox.edges("self")))
 
 
 def _identity(mean: Any) -> Any:

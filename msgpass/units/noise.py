@@ -80,6 +80,21 @@ class Noise(Structured):
         self.temporal_log_det = 2 * jnp.log(jnp.where(self.counted, jnp.diag(self.root), 1.0)).sum()
         self.whole = Precision(self, None, None)
 
+    def prepare_values_only(self, dt: Any, *, of_velocity: bool) -> None:
+        """For a rule that follows the noise through time itself: only order 0 is a term of F.
+
+        Each higher order keeps the precision that it has on its own, since action may answer it.
+        """
+        self.prepare(dt, weighs_derivatives=True)
+        # White noise on a motion is stated per unit time, so its mean over one interval has the precision Π dt.
+        weight = dt if of_velocity and self.white else jnp.ones(())
+        variances = jnp.diag(self.temporal_covariance) / weight
+        precisions = self.counted / jnp.where(self.counted, variances, 1.0)
+        self.temporal_precision, self.temporal_covariance = jnp.diag(precisions), jnp.diag(variances)
+        self.root, self.counted = jnp.sqrt(weight).reshape(1, 1), jnp.arange(self.orders) == 0
+        self.temporal_log_det = jnp.log(weight)
+        self.whole = Precision(self, None, None)
+
 
 class Precision(Structured):
     """A `Noise` at one moment: with a shift of its log precision, and with missing channels integrated out."""
@@ -108,8 +123,12 @@ class Precision(Structured):
         return jnp.where(self.counted[:, None] & self.present, error, 0.0)
 
     def whiten(self, error: Any) -> Any:
-        scaled = error * self.scale
+        scaled = error[: len(self.root)] * self.scale
         return _over_orders(self.root, scaled if self.factor is None else scaled @ self.factor.T)
+
+    def weigh_whitened(self, whitened: Any) -> Any:
+        """Π~ ε, from what `whiten` makes of ε."""
+        return _over_orders(self.root.T, whitened if self.factor is None else whitened @ self.factor) * self.scale
 
     def weigh(self, error: Any) -> Any:
         """Π~ ε."""
@@ -125,4 +144,4 @@ class Precision(Structured):
 
 
 def _over_orders(matrix: Any, value: Any) -> Any:
-    return value if len(matrix) == 1 else (matrix[:, :, None] * value).sum(axis=1)
+    return matrix * value if len(matrix) == 1 else (matrix[:, :, None] * value).sum(axis=1)

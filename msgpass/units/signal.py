@@ -75,7 +75,7 @@ class Signal(Unit):
 
     def reach(self, context: Context) -> tuple[int, int]:
         """How many samples the window takes before and after the newest. With lookahead it is centred."""
-        lookahead = context.rule.lookahead
+        lookahead = context.rule.lookahead if context.rule.centres_windows else 0
         window = self.window or min(self.orders, 2 * lookahead + 1 if lookahead else _CAUSAL_WINDOW)
         after = min(lookahead, (window - 1) // 2)
         return window - 1 - after, after

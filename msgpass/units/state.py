@@ -10,20 +10,21 @@ import numpy as np
 
 from msgpass import checks
 from msgpass.errors import unknown_name
-from msgpass.generalized import MOST_ORDERS, shift_down, with_orders
+from msgpass.generalized import MOST_ORDERS, shift_down, shift_up, with_orders
 from msgpass.normal import Normal
 from msgpass.ports import Inbox, Port
 from msgpass.unit import NOT_FINITE, Context, Fields, Sample, Unit
 
 if TYPE_CHECKING:
     from msgpass.circuit import Circuit
+    from msgpass.rules.base import Rule
 
 
 class State(Unit):
     """dμ~/dt = Dμ~ + gain · (the signed sum of its inputs). Dμ~ arrives on an edge from the unit to itself.
 
-    `start` is the first guess, or a `Normal` that also states how sure it is. A `gain` multiplies the rule's;
-    None leaves the gain to the rule.
+    `start` is the first guess, or a `Normal` that also states how sure it is. A `gain` is a rate, and
+    multiplies the rule's. If none is stated anywhere, `Flow` takes each unit's from the model's uncertainty.
     """
 
     moving = ("mean",)
@@ -88,14 +89,33 @@ class State(Unit):
         return state["mean"] if port == "mean" else shift_down(state["mean"])
 
     def rates(self, state: Fields, inbox: Inbox, context: Context) -> Fields:
-        descent = context.rule.gain * (1.0 if self.gain is None else self.gain) * inbox["input"]
-        return {"mean": descent if context.mode.settling else descent + inbox["drift"]}
+        if "gain" in state:  # the rule's own, for values only: a raw connection's derivatives do not count
+            pairs = zip(inbox.edges("input"), inbox.each("input"))
+            terms = (edge.sign * (value[:1] if edge.source_port == "mean" else value) for edge, value in pairs)
+            descent = _times(state["gain"], sum((with_orders(term, self.orders) for term in terms), 0 * state["mean"]))
+        else:
+            descent = self.stated_gain(context.rule) * inbox["input"]
+        rate = descent if context.mode.settling else descent + inbox["drift"]
+        # The velocity keeps up with f as the value moves, as a belief about the acceleration would make it.
+        return {"mean": rate + shift_up(_times(state["slopes"], rate)) if "slopes" in state else rate}
 
     def report(self, state: Fields, inbox: Inbox, context: Context) -> Fields:
         return {"mean": state["mean"], "input": state["input"], "step": state["mean"] - state["before"]}
 
     def fault(self, state: Fields, inbox: Inbox, context: Context) -> Any:
         return jnp.where(jnp.abs(state["mean"]).sum() < 1e150, 0, NOT_FINITE)
+
+    def stated_gain(self, rule: Rule) -> Any:
+        return rule.gain * (1.0 if self.gain is None else self.gain)
+
+
+def _times(gain: Any, messages: Any) -> Any:
+    """A gain in blocks, each of which is a matrix over the lowest orders of some of the values."""
+    blocks, size = len(gain), messages.shape[1]
+    orders = gain.shape[1] * blocks // size
+    low = messages[:orders].reshape(orders, blocks, -1).swapaxes(0, 1).reshape(blocks, 1, -1)
+    product = (gain * low).sum(axis=2).reshape(blocks, orders, -1).swapaxes(0, 1)
+    return with_orders(product.reshape(orders, size), len(messages))
 
 
 class Hidden(State):

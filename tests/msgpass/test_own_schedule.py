@@ -45,7 +45,7 @@ def test_a_bad_schedule_is_refused(steps, words):
 def test_a_slower_clock_holds_the_belief_and_then_makes_up_the_time():
     circuit = static()
     circuit.pace("v", every=3)
-    beliefs = mp.run(circuit, {"y": np.full(7, 2.0)}, dt=0.1).mean("v")[:, 0]
+    beliefs = mp.run(circuit, {"y": np.full(7, 2.0)}, dt=0.1, rule=mp.Flow(gain=1)).mean("v")[:, 0]
     assert_allclose(beliefs, 1.6 * (1 - np.exp(-1.5 * np.array([1, 1, 1, 2, 2, 2, 3]))), rtol=1e-8)
 
 

@@ -12,7 +12,7 @@ from tests.support.circuits import linear, linear_terms, static, wave
 
 def test_free_energy_in_total_by_unit_and_over_time():
     y = wave(2)
-    trace = mp.run(linear(), {"y": y}, dt=0.5)
+    trace = mp.run(linear(), {"y": y}, dt=0.5, rule=mp.Flow(gain=1))
     beliefs = np.r_[trace.mean("x0", None)[1].ravel(), trace.mean("v0", None)[1].ravel()]
     terms = linear_terms(np.array([y[1], (y[1] - y[0]) / 0.5, [0, 0]]), np.array([0.5, 0, 0]))
     expected = {
@@ -77,7 +77,7 @@ def test_bad_calls_are_refused(data, options, words):
 def test_leaving_the_domain_of_a_function_stops_the_run():
     circuit = graphs.hierarchy([graphs.Level(g=lambda v: np.log(v), v=[1.0])], orders=1)
     with pytest.raises(mp.DivergenceError, match="'e_y' at sample 2") as caught:
-        mp.run(circuit, {"y": [0.0, 0.0, -50.0, 0.0]})
+        mp.run(circuit, {"y": [0.0, 0.0, -50.0, 0.0]}, rule=mp.Flow(gain=1))
     assert np.isfinite(caught.value.trace.mean("v0")).all()
 
 

@@ -79,7 +79,7 @@ def test_passes_out_of_order_raise():
         scheduler.observe(y=1.0)
 
 
-@pytest.mark.parametrize("rule", [mp.Flow(), mp.Euler()])
+@pytest.mark.parametrize("rule", [mp.Flow(gain=1), mp.Euler()])
 def test_settling_reaches_the_posterior_without_advancing_time(rule):
     scheduler = mp.Scheduler(static(), dt=0.1, rule=rule)
     scheduler.observe(y=2.0)

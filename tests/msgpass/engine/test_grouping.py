@@ -35,7 +35,7 @@ def record(columns, samples=6):
     return {f"{i}.y": y[i] for i in range(columns)}
 
 
-@pytest.mark.parametrize(("learned", "rule"), [(False, mp.Euler()), (True, mp.Flow(learning="local"))])
+@pytest.mark.parametrize(("learned", "rule"), [(False, mp.Euler()), (True, mp.Flow(gain=1, learning="local"))])
 def test_populations_equal_units_compiled_one_by_one(learned, rule):
     circuit, data = chain(8, learned=learned), record(8)
     assert len(Blueprint.of(circuit).grouping.members) < 15
@@ -70,8 +70,8 @@ def test_a_fault_names_the_member_and_chosen_members_are_recorded():
 def test_a_large_circuit_integrates_as_the_dense_exponential_does(log_precision, monkeypatch):
     circuit, data = chain(45, log_precision=log_precision), record(45)
     large = mp.run(circuit, data, rule=mp.Flow(gain=1))
-    monkeypatch.setattr("msgpass.rules.flow._MOST_DENSE", 1000)
-    dense = mp.run(circuit, data, rule=mp.Flow())  # the default gain is compiled apart
+    monkeypatch.setattr("msgpass.rules.field._MOST_DENSE", 1000)
+    dense = mp.run(circuit, data, rule=mp.Flow(gain=1, learning="local"))  # compiled apart, and learns nothing
     for name in ("top", "0.x", "44.x"):
         assert_allclose(large.mean(name, None), dense.mean(name, None), rtol=1e-6, atol=1e-6)
 
@@ -85,7 +85,7 @@ def test_a_parent_of_a_thousand_children_finds_their_mean():
     circuit.add("v", mp.Cause())
     for i in range(1000):
         circuit.include(str(i), child, {"parent": "v"})
-    trace = mp.run(circuit, {f"{i}.y": [float(i)] for i in range(1000)})
+    trace = mp.run(circuit, {f"{i}.y": [float(i)] for i in range(1000)}, rule=mp.Flow(gain=1))
     assert_allclose([trace.mean("v")[0, 0], trace.std("v")[0, 0]], [499.5, 1000**-0.5])
 
 

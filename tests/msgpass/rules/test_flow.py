@@ -10,7 +10,7 @@ from tests.support.circuits import linear, linear_terms, static, two_levels, wav
 
 
 def test_static_belief_follows_the_closed_form():
-    trace = mp.run(static(), {"y": np.full(30, 2.0)}, dt=0.1)
+    trace = mp.run(static(), {"y": np.full(30, 2.0)}, dt=0.1, rule=mp.Flow(gain=1))
     assert_allclose(trace.mean("v")[:, 0], 1.6 * (1 - np.exp(-0.5 * np.arange(1, 31))), rtol=1e-9)
     assert_allclose(trace.std("v"), 5**-0.5)
 
@@ -33,7 +33,7 @@ def test_linear_circuit_equals_an_ode_solver(times):
 
 def test_standard_deviations_invert_the_joint_curvature():
     curvature = sum(A.T @ P @ A for A, _, P in linear_terms(np.zeros(6), np.zeros(3)).values())
-    trace = mp.run(linear(), {"y": wave(2)})
+    trace = mp.run(linear(), {"y": wave(2)}, rule=mp.Flow(gain=1))
     reported = np.r_[trace.std("x0", None)[0].ravel(), trace.std("v0", None)[0].ravel()]
     assert_allclose(reported, np.sqrt(np.diag(np.linalg.inv(curvature))))
 
@@ -55,14 +55,17 @@ def test_very_high_precision_does_not_blow_up():
 def test_substeps_converge_on_the_nonlinear_flow():
     circuit = graphs.hierarchy([graphs.Level(g=lambda v: np.exp(v), v=[0.0])], orders=1)
     exact = solve_ivp(lambda t, v: np.exp(v) * (3 - np.exp(v)) - v, (0, 1), [0.0], rtol=1e-10).y[0, -1]
-    misses = [abs(mp.run(circuit, {"y": [3.0]}, rule=mp.Flow(substeps=n)).mean("v0")[0, 0] - exact) for n in (1, 200)]
+    misses = [
+        abs(mp.run(circuit, {"y": [3.0]}, rule=mp.Flow(gain=1, substeps=n)).mean("v0")[0, 0] - exact) for n in (1, 200)
+    ]
     assert misses[1] < 1e-3 < misses[0]
 
 
 @pytest.mark.parametrize("lookahead", [0, 1])
-def test_no_later_sample_is_used_unless_asked_for(lookahead):
+@pytest.mark.parametrize("gain", [None, 1])
+def test_no_later_sample_is_used_unless_asked_for(lookahead, gain):
     y, changed = wave(), wave()
     changed[10:] += 5
-    first, second = (mp.run(two_levels(), {"y": data}, rule=mp.Flow(lookahead=lookahead)) for data in (y, changed))
+    first, second = (mp.run(two_levels(), {"y": data}, rule=mp.Flow(gain, lookahead)) for data in (y, changed))
     assert_array_equal(first.mean("x0")[: 10 - lookahead], second.mean("x0")[: 10 - lookahead])
     assert not np.allclose(first.mean("x0")[10 - lookahead], second.mean("x0")[10 - lookahead])

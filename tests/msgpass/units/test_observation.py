@@ -49,7 +49,7 @@ def test_a_missing_channel_equals_a_channel_with_no_precision():
 
 def test_none_nan_and_masks_all_mean_missing():
     forms = [[1.0, np.nan, 2.0], [1.0, None, 2.0], [[1.0], None, [2.0]], np.ma.masked_equal([1.0, -99, 2.0], -99)]
-    first, *others = (mp.run(static(), {"y": y}).mean("v") for y in forms)
+    first, *others = (mp.run(static(), {"y": y}, rule=mp.Flow(gain=1)).mean("v") for y in forms)
     assert_allclose(first[1], first[0] * np.exp(-1))  # only the prior pulls
     for other in others:
         assert_array_equal(other, first)

@@ -16,7 +16,7 @@ def test_input_step_and_messages_by_hand():
 
 
 def test_messages_sum_to_the_gradient_of_free_energy():
-    scheduler, y = mp.Scheduler(linear()), wave(3)
+    scheduler, y = mp.Scheduler(linear(), rule=mp.Flow(gain=1)), wave(3)
     scheduler.step(y=y[0])
     scheduler.step(y=y[1])
     beliefs = np.r_[scheduler.belief("x0").generalized.ravel(), scheduler.belief("v0").generalized.ravel()]

@@ -1,0 +1,146 @@
+"""`Flow` with gains from each unit's own covariance, at a cost that is linear in the edges."""
+
+from __future__ import annotations
+
+import functools
+from collections import defaultdict
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+
+from msgpass.engine.network import Network, RunState, Wiring
+from msgpass.generalized import with_orders
+from msgpass.observer.factors import factorise
+from msgpass.ports import FEEDBACK_PORT
+from msgpass.rules.base import Rule
+from msgpass.rules.coordinates import Coordinates
+from msgpass.rules.descent import MOST_JOINT_VALUES, Descent, curvature_spread
+from msgpass.rules.field import Field
+from msgpass.rules.gain.curvature import curvatures, diagonal_of, in_blocks, through
+from msgpass.rules.gain.own import own_gain
+from msgpass.rules.residuals import whitened_errors
+from msgpass.unit import Fields, Unit
+from msgpass.units.error import Error
+from msgpass.units.state import State
+
+_BEND, _OF_CHANGE = 0.3, 0.1  # how far an error may leave its linearisation: in standard deviations, and as a share
+_SHORTEST = 2.0**-12  # of an interval
+
+
+class LocalGain(Rule):
+    """The flow itself, in which each unit's gain is a matrix over its value and its velocity."""
+
+    values_only = True
+    posterior = Descent.posterior
+
+    def __init__(self, reason: str, lookahead: int, substeps: int, learning: str) -> None:
+        self.reason, self.lookahead, self.substeps, self.learning = reason, lookahead, substeps, learning
+
+    @property
+    def takes_populations(self) -> bool:
+        return self.learning != "ideal"
+
+    def advice(self, wiring: Wiring) -> str:
+        return f"Each unit found its gain alone, as {self.reason}. Run a part that has the joint gain, or state a gain."
+
+    def equip(self, network: Network, state: RunState) -> RunState:
+        return _with_gains(network, state, starting=True)
+
+    def move(self, network: Network, state: RunState) -> RunState:
+        interval = jnp.where(state.tick.sample > 0, state.tick.interval, network.dt)
+        if not network.mode.settling:
+            state = _with_gains(network, state._replace(tick=state.tick._replace(interval=interval)))
+        field = Field(network, state)
+        beliefs, data = field.beliefs.read(state.units), field.data.read(state.units)
+        if all(unit.linear for unit in network.units.values() if unit.role == "factor") and self.substeps == 1:
+            return field.beliefs.write(state, beliefs + field.change(beliefs, field.path(data, -interval), interval))
+
+        def attempt(loop: tuple[Any, ...]) -> tuple[Any, ...]:
+            done, share, at = loop
+            share = jnp.minimum(share, 1 - done)
+            path = field.path(data, (done - 1) * interval)
+            change = field.change(at, path, share * interval)
+
+            def errors(point: Any) -> Any:
+                return whitened_errors(network, field.beliefs.write(state, point))
+
+            before, expected = jax.jvp(errors, (at,), (change,))
+            allowed = _BEND + _OF_CHANGE * jnp.abs(expected)
+            held = (jnp.abs(errors(at + change) - before - expected) <= allowed).all() | (share <= _SHORTEST)
+            later = jnp.where(held, jnp.minimum(2 * share, 1 / self.substeps), share / 4)
+            return done + held * share, later, jnp.where(held, at + change, at)
+
+        moved = jax.lax.while_loop(lambda loop: loop[0] < 1 - 1e-12, attempt, (0.0, 1 / self.substeps, beliefs))[2]
+        return field.beliefs.write(state, moved)
+
+    def spread(self, network: Network, state: RunState) -> dict[str, Any]:
+        is_static = not any("riccati" in fields for fields in state.units.values())
+        if is_static and Coordinates.inferred(network, state).size <= MOST_JOINT_VALUES:
+            return curvature_spread(network, state)  # exact, as nothing is carried from sample to sample
+
+        def std(_: Unit, fields: Fields) -> Any:
+            variances = diagonal_of(fields["covariance"])
+            known = jnp.where(variances > 0, jnp.sqrt(variances), jnp.inf)
+            return jnp.concatenate([known[None], jnp.full_like(fields["mean"][1:], jnp.inf)])
+
+        return {name: network.units[name].each(std, state.units[name]) for name in network.of_kind(State)}
+
+    def deviations(self, network: Network, state: RunState) -> Any:
+        """One random draw of each unit's own error."""
+
+        def drawn(_: Unit, given: tuple[Fields, Any]) -> Any:
+            fields, signs = given
+
+            def times(covariance: Any, order: int) -> Any:
+                loadings, variances = jax.vmap(factorise)(covariance)
+                return (loadings * (jnp.sqrt(variances) * in_blocks(signs[order]))[:, None]).sum(axis=2)
+
+            value = times(fields["covariance"], 0)
+            if "slopes" not in fields:
+                return with_orders(value.reshape(1, -1), len(signs))
+            velocity = (fields["slopes"] * value[:, None]).sum(axis=2) + times(fields["unheard"], 1)
+            return with_orders(jnp.stack([value.ravel(), velocity.ravel()]), len(signs))
+
+        beliefs = Coordinates.inferred(network, state)
+        signs = beliefs.split(jax.random.rademacher(jax.random.key(state.tick.sample), (beliefs.size,), float))
+        draws = {name: {"mean": 0.0} for name in beliefs.names}
+        for name in network.of_kind(State):
+            draws[name]["mean"] = network.units[name].each(drawn, (state.units[name], signs[name]["mean"]))
+        return beliefs.read(draws)[None]
+
+    def gains(self, network: Network, state: RunState) -> dict[str, Any]:
+        def of_value(_: Unit, fields: Fields) -> Any:
+            width = fields["covariance"].shape[-1]
+            blocks = fields["gain"][:, :width, :width]
+            return blocks if len(blocks) == 1 else diagonal_of(blocks)[None]
+
+        return {name: network.units[name].each(of_value, state.units[name]) for name in network.of_kind(State)}
+
+    def __repr__(self) -> str:
+        return f"Flow(gain from each unit's own covariance, as {self.reason})"
+
+
+def _with_gains(network: Network, state: RunState, *, starting: bool = False) -> RunState:
+    """One round of variances: from the state units to the errors, and back."""
+    states, errors = network.of_kind(State), network.of_kind(Error)
+    messages = list(state.messages)
+    for index in () if starting else network.routes.sent_by(states, to=errors):
+        fields = state.units[network.edges[index].source]
+        messages[index] = messages[index] | {"above": fields["above"], "below": fields["below"]}
+    told = state._replace(messages=messages)
+    notes = {}
+    for name in errors:
+        tell = functools.partial(curvatures, network.paces[name].every if name in network.paces else None)
+        notes[name] = network.units[name].apply(tell, *network.view(told, name))
+    heard: dict[str, Fields] = defaultdict(dict)
+    for edge in (network.edges[index] for index in network.routes.sent_by(errors, to=states)):
+        for note, blocks in notes[edge.source].get(edge.source_port, {}).items():
+            if edge.target_port == FEEDBACK_PORT:
+                arrived = network.units[edge.target].arriving(through, edge.weight, blocks)
+                heard[edge.target][note] = heard[edge.target].get(note, 0.0) + arrived
+    update = functools.partial(own_gain, state.tick.interval, network.dt, starting)
+    units = {
+        name: state.units[name] | network.units[name].each(update, (state.units[name], heard[name])) for name in states
+    }
+    return state._replace(units=state.units | units)
