@@ -1,7 +1,7 @@
 """A circuit's own dynamics beside its ideal observer, on a pendulum that is pushed about and seen in noise.
 
-`Flow` is what the units do at a given gain. `Kalman` is the best that any filter could do with the same model, and
-`smooth` is the best with hindsight. All three run on one circuit.
+`Flow` is what the units do by their own messages. `Kalman` is the best that any filter could do with the same model,
+and `smooth` is the best with hindsight. All three run on one circuit.
 """
 
 from pathlib import Path
@@ -26,7 +26,7 @@ def main(out: Path = Path("out")) -> dict[str, float]:
     circuit = graphs.hierarchy([level])
     draw = mp.sample(circuit, 300, DT, seed=0)
     traces = {
-        "Flow": mp.run(circuit, draw.data, DT, rule=mp.Flow(gain=1)),
+        "Flow": mp.run(circuit, draw.data, DT),
         "Kalman": mp.run(circuit, draw.data, DT, rule=mp.Kalman()),
         "smooth": mp.smooth(circuit, draw.data, DT),
     }

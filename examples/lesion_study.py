@@ -18,7 +18,7 @@ LESIONS = {"intact": None, "ascending errors cut": ("e_v0", "x1"), "descending p
 
 
 def main(out: Path = Path("out")):
-    lower = graphs.Level(g=lambda v: v, v=[0.0], log_precision_g=4.0, gain_v=10.0)
+    lower = graphs.Level(g=lambda v: v, v=[0.0], log_precision_g=4.0)
     upper = graphs.Level(f=lambda x: np.array([x[1], -x[0]]) / 2, g=lambda x: x[:1], x=[0.0, 0.0], log_precision_f=4.0)
     intact = graphs.hierarchy([lower, upper], orders=4, smoothness=0.5)
 

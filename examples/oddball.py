@@ -18,13 +18,14 @@ ENVELOPE = np.exp(-(((TIME - 0.1) / 0.035) ** 2))
 
 
 def wire() -> mp.Circuit:
-    circuit = mp.Circuit(orders=1, smoothness=0)
+    circuit = mp.Circuit(orders=2)
     circuit.add("y", mp.Observation(2, labels=["low", "high"]))
     circuit.add("beat", mp.Input(size=1))
-    circuit.add("heard", mp.Cause([0.0, 0.0], gain=10.0))
-    circuit.add("expected", mp.Cause([0.5, 0.5], gain=4.0))
+    circuit.add("heard", mp.Cause([0.0, 0.0]))
+    circuit.add("expected", mp.Hidden(mp.Normal([0.5, 0.5], std=0.3)))
     circuit.add("e_y", mp.Error("y", "heard", precision=8.0))
-    circuit.add("e_heard", mp.Error("heard", lambda beat, expected: beat * expected, time_constant=0.04))
+    circuit.add("e_heard", mp.Error("heard", lambda beat, expected: beat * expected))
+    circuit.add("e_expected", mp.Error("expected", 0.0, motion=True, precision=50.0))  # it drifts slowly
     return circuit
 
 

@@ -10,7 +10,7 @@ import msgpass as mp
 
 def push(goal: float) -> mp.Trace:
     level = graphs.Level(f=lambda x, v: v - x, g=lambda x: x - 3, x=[0.0], v=[goal])
-    agent = graphs.hierarchy([level], orders=1, action=mp.Action(forward=1.0, gain=1.0)).clamp("v0", goal)
+    agent = graphs.hierarchy([level], orders=1, action=mp.Action(forward=1.0)).clamp("v0", goal)
     world = mp.World(f=lambda x, a: 10 - x + a, g=lambda x: x - 3, x=[10.0])
     return mp.simulate(agent, world, samples=600, dt=0.1)
 
