@@ -9,7 +9,7 @@ import jax
 from benchmarks.timing import print_table
 
 # "scale" goes first: its processes inherit this one's peak memory.
-SUITES = ("scale", "hmm", "records", "flow", "kalman", "network", "closed_loop", "stepping")
+SUITES = ("scale", "hmm", "records", "flow", "gain", "kalman", "network", "closed_loop", "stepping")
 
 
 def main() -> None:

@@ -1,4 +1,4 @@
-"""Flow beside a NumPy and SciPy loop of the same equations, for each sample."""
+"""Flow at a stated gain beside a NumPy and SciPy loop of the same equations, for each sample."""
 
 import math
 from collections.abc import Callable, Iterator
@@ -75,7 +75,7 @@ def _row(work: str, f: Function, f_x: Function, mixing: np.ndarray, samples: int
         f"{work}, {samples:,} samples",
         f"3 states, {len(mixing)} channel(s), log precisions {logs[0]:g} and {logs[1]:g}",
         samples,
-        lambda: mp.run(circuit, {"y": y}).mean("x0"),
+        lambda: mp.run(circuit, {"y": y}, rule=mp.Flow(gain=1)).mean("x0"),
         {"loop": lambda: numpy_loop(f, f_x, lambda x: mixing @ x, lambda x: mixing, start, y, np.array(logs))},
         tolerance=1e-4,
     )
