@@ -44,7 +44,7 @@ def two_levels() -> mp.Circuit:
         log_precision_g=mp.Normal(4.0, std=1.0),
     )
     slow = graphs.Level(f=lambda x: -x / 4, g=lambda x: x, x=[1.0], log_precision_f=0.0, log_precision_g=3.0)
-    return graphs.hierarchy([fast, slow])
+    return graphs.hierarchy([fast, slow], smoothness=DT / 2)
 
 
 def pendulum() -> mp.Circuit:
@@ -61,7 +61,7 @@ def pendulum() -> mp.Circuit:
 
 
 def van_der_pol() -> mp.Circuit:
-    """Nonlinear, with smooth noise and a stated start."""
+    """Nonlinear in motion alone, with white noise and a stated start."""
     level = graphs.Level(
         f=lambda x, mu: np.array([x[1], mu * (1 - x[0] ** 2) * x[1] - x[0]]),
         g=lambda x: x[:1],
