@@ -124,3 +124,14 @@ def test_a_wide_static_unit_has_the_exact_standard_deviations():
     weights = np.random.default_rng(0).normal(size=(32, WIDEST + 1))
     trace = mp.run(graphs.column(weights, orders=1), {"input": np.ones((1, 32))}, all_fields=True)
     assert_allclose(trace.std("v")[0], np.diag(np.linalg.inv(weights.T @ weights + np.eye(WIDEST + 1))) ** 0.5)
+
+
+def test_a_circuit_that_is_unstable_under_it_stops_early():
+    """The lower level first answers the upper with the wrong sign, and the upper is hardly damped."""
+    random = np.random.default_rng(78)
+    lower, upper = draw_levels(random, ((2, 1), (1, 1)))
+    levels = [lower, upper._replace(a=0.02 * upper.a)]
+    x, y = simulate(levels, 5000, random)
+    with pytest.raises(mp.DivergenceError, match="unstable.*Each unit found its gain alone") as caught:
+        mp.run(paced_like_any_other(wire(levels)), {"y": y})
+    assert np.abs(states(caught.value.trace, levels)).max() < 1e3 * np.abs(x).max()
