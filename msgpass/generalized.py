@@ -12,11 +12,11 @@ import numpy as np
 MOST_ORDERS = 16
 
 
-def with_orders(value: Any, orders: int) -> Any:
-    """Drop the orders past `orders`, or fill up with zeros."""
+def with_orders(value: Any, orders: int, fill: float = 0.0) -> Any:
+    """Drop the orders past `orders`, or add orders that hold `fill`."""
     if len(value) >= orders:
         return value[:orders]
-    return jnp.concatenate([value, jnp.zeros((orders - len(value), *value.shape[1:]))])
+    return jnp.concatenate([value, jnp.full((orders - len(value), *value.shape[1:]), fill, float)])
 
 
 def shift_down(value: Any) -> Any:

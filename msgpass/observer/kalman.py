@@ -61,8 +61,7 @@ class Kalman(Rule):
     def spread(self, network: Network, state: RunState) -> dict[str, Any]:
         """It keeps no account of the uncertainty of derivatives."""
         stds = Model(network).by_state(jnp.sqrt(state.memory.summary.variances)[None])
-        unknown = {name: jnp.full_like(state.units[name]["mean"][1:], jnp.inf) for name in stds}
-        return {name: jnp.concatenate([std, unknown[name]]) for name, std in stds.items()}
+        return {name: with_orders(std, len(state.units[name]["mean"]), jnp.inf) for name, std in stds.items()}
 
     def free_energy(self, state: RunState, summed: Any) -> Any:
         return state.memory.summary.free_energy

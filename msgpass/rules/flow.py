@@ -15,7 +15,7 @@ from msgpass.rules.descent import Descent
 from msgpass.rules.field import Field
 from msgpass.rules.gain.joint import JointGain
 from msgpass.rules.gain.local import LocalGain
-from msgpass.rules.gain.roles import obstacle, roles_of
+from msgpass.rules.gain.roles import moving_states, obstacle, roles_of
 from msgpass.units.action import Action
 from msgpass.units.error import Error
 from msgpass.units.state import State
@@ -64,9 +64,8 @@ class Flow(Descent):
         self.propagator: Any = None
 
     def suited_to(self, wiring: Wiring) -> Rule:
-        moved = {name for step in wiring.schedule if step.verb == "move" for name in step.units}
         is_stated = self._has_stated_gain(wiring)
-        if is_stated or not any(isinstance(unit, State) for name, unit in zip(*wiring[:2]) if name in moved):
+        if is_stated or not moving_states(wiring):
             plain = self.copy()
             plain.gain_is_default, plain.weighs_derivatives = not is_stated, is_stated
             return Rule.suited_to(plain, wiring)

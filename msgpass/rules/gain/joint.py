@@ -10,6 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from msgpass.engine.network import Network, RunState
+from msgpass.generalized import with_orders
 from msgpass.observer.factors import factorise
 from msgpass.observer.model import joined
 from msgpass.rules.base import Rule
@@ -103,13 +104,10 @@ class JointGain(Rule):
         if self.lookahead:
             variances = jnp.abs(variances - state.memory.hindsight.narrowing)
         is_unknown = known.loose & (variances >= known.widths.variances[: reader.size] / VAGUE)
-        stds = {
-            name: reader.by_unit(jnp.where(is_unknown, jnp.inf, jnp.sqrt(variances)), name)
-            for name in self.roles.states
-        }
+        std = jnp.where(is_unknown, jnp.inf, jnp.sqrt(variances))
         return {
-            name: jnp.concatenate([std, jnp.full_like(state.units[name]["mean"][len(std) :], jnp.inf)])
-            for name, std in stds.items()
+            name: with_orders(reader.by_unit(std, name), len(state.units[name]["mean"]), jnp.inf)
+            for name in self.roles.states
         }
 
     def deviations(self, network: Network, state: RunState) -> Any:

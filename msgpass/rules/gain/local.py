@@ -82,7 +82,7 @@ class LocalGain(Rule):
         def std(_: Unit, fields: Fields) -> Any:
             variances = diagonal_of(fields["covariance"])
             known = jnp.where(variances > 0, jnp.sqrt(variances), jnp.inf)
-            return jnp.concatenate([known[None], jnp.full_like(fields["mean"][1:], jnp.inf)])
+            return with_orders(known[None], len(fields["mean"]), jnp.inf)
 
         return {name: network.units[name].each(std, state.units[name]) for name in network.of_kind(State)}
 

@@ -38,6 +38,11 @@ class Roles:
     linear_at_samples: bool  # all but the motions, so that one step finds the mode
 
 
+def moving_states(wiring: Wiring) -> set[str]:
+    moved = {name for step in wiring.schedule if step.verb == "move" for name in step.units}
+    return {name for name, unit in zip(wiring.names, wiring.units) if name in moved and isinstance(unit, State)}
+
+
 def obstacle(wiring: Wiring) -> str | None:
     """Why a circuit cannot have the joint gain, or None if it can."""
     units = dict(zip(wiring.names, wiring.units))
@@ -66,18 +71,14 @@ def obstacle(wiring: Wiring) -> str | None:
 
 def roles_of(wiring: Wiring) -> Roles:
     units, edges = dict(zip(wiring.names, wiring.units)), wiring.edges
-    moved = {name for step in wiring.schedule if step.verb == "move" for name in step.units}
-    states = {name for name in moved if isinstance(units[name], State)}
+    states = moving_states(wiring)
     live = _live_edges(wiring)
     inputs = [i for i in live if edges[i].target in states and edges[i].target_port == FEEDBACK_PORT]
     replies = [i for i in inputs if _is_reply(edges[i], units[edges[i].source])]
     raw = [i for i in inputs if units[edges[i].source].role != "factor"]
 
-    dynamic = states & {
-        edge.source
-        for edge in edges
-        if edge.source_port == "motion" and edge.target != edge.source and _orders(units[edge.source]) > 1
-    }
+    read = {edge.source for edge in edges if edge.source_port == "motion" and edge.target != edge.source}
+    dynamic = {name for name in states & read if units[name].outputs["mean"].shape[0] > 1}
     # An error generates a state only if it answers that state: without that edge, nothing holds the state to it.
     answering = {edges[i].source for i in replies if edges[i].source_port in ("value", "motion")}
     known = {name: unit for name, unit in units.items() if name in answering or not isinstance(unit, Error)}
@@ -115,10 +116,6 @@ def roles_of(wiring: Wiring) -> Roles:
         linear_at_samples=all(_is_affine(units[name], name, states, edges) for name in factors if name not in motions)
         and not any(edge.source in states and edge.target_port.startswith(MODULATOR) for edge in edges),
     )
-
-
-def _orders(unit: Unit) -> int:
-    return getattr(unit, "orders", 1)
 
 
 def _factors(wiring: Wiring, states: set[str]) -> list[str]:
