@@ -15,7 +15,7 @@ from statsmodels.tsa.statespace.kalman_smoother import SMOOTHER_STATE, SMOOTHER_
 import graphs
 import msgpass as mp
 from benchmarks.timing import Row, compare
-from msgpass.units.world import runge_kutta_rate
+from msgpass.numerics.runge_kutta import runge_kutta_rate
 
 LINEAR = {(1, 1): 100_000, (2, 1): 100_000, (4, 2): 50_000, (8, 4): 20_000, (16, 8): 10_000, (32, 16): 5000}
 NONLINEAR_SAMPLES = 20_000

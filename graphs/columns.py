@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 import msgpass as mp
-from msgpass import checks
+from msgpass.core import checks
 
 
 def column(

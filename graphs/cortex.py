@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 
 import msgpass as mp
-from msgpass import checks
-from msgpass.errors import about
+from msgpass.core import checks
+from msgpass.core.errors import about
 
 Columns = mp.Circuit | Sequence[mp.Circuit]
 MOST_COLUMNS = 100_000

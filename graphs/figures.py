@@ -9,7 +9,7 @@ import numpy as np
 
 import msgpass as mp
 from graphs.hierarchies import Level, hierarchy
-from msgpass.errors import unknown_name
+from msgpass.core.errors import unknown_name
 
 
 def _levels(count: int, **options: Any) -> mp.Circuit:

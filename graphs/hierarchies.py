@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 import msgpass as mp
-from msgpass.errors import about, listing
+from msgpass.core.errors import about, listing
 from msgpass.tracing.function import arguments_of, title_of
 
 

@@ -6,9 +6,9 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import msgpass as mp
-from msgpass import checks
-from msgpass.categorical.tables import numbers_of
-from msgpass.errors import unknown_name
+from msgpass.core import checks
+from msgpass.core.errors import unknown_name
+from msgpass.units.categorical.tables import numbers_of
 
 Labels = Sequence[Any] | None
 

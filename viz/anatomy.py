@@ -8,7 +8,7 @@ from typing import NamedTuple
 import networkx as nx
 
 import msgpass as mp
-from msgpass.units.error import MODULATOR
+from msgpass.units.continuous.error import MODULATOR
 
 WORLD, SENSES = -2, -1  # the levels below level 0
 

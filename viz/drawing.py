@@ -9,7 +9,7 @@ from dataclasses import replace
 from typing import Any
 
 import msgpass as mp
-from msgpass.errors import unknown_name
+from msgpass.core.errors import unknown_name
 from viz.diagram import Diagram
 from viz.picture import FORMATS, Picture, checked_path
 from viz.views import flow, inside, model, signed, unrolled

@@ -6,8 +6,8 @@ import itertools
 from collections.abc import Iterable
 
 import msgpass as mp
-from msgpass.units.action import SENSE
-from msgpass.units.error import ARGUMENT, MODULATOR
+from msgpass.units.continuous.action import SENSE
+from msgpass.units.continuous.error import ARGUMENT, MODULATOR
 from viz import styles
 from viz.diagram import Term
 from viz.notation import TRANSPOSED, script

@@ -12,9 +12,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 import msgpass as mp
-from msgpass import checks
-from msgpass.errors import listing, unknown_name
-from msgpass.unit import Description
+from msgpass.core import checks
+from msgpass.core.errors import listing, unknown_name
+from msgpass.core.unit import Description
 from viz import styles
 from viz.notation import printable
 from viz.picture import checked_path, write

@@ -10,9 +10,10 @@ from typing import Any
 import numpy as np
 
 import msgpass as mp
-from msgpass import checks, frames
+from msgpass.core import checks
+from msgpass.data import frames
+from msgpass.data.records import Records
 from msgpass.engine.blueprint import Blueprint
-from msgpass.records import Records
 
 
 class Run:

@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 import msgpass as mp
-from msgpass.errors import unknown_name
+from msgpass.core.errors import unknown_name
 from viz.drawing import VIEWS
 from viz.equations import equation
 from viz.notation import as_text, printable

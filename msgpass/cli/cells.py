@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from msgpass.cli.table import Column, plain
-from msgpass.errors import InputError, listing
+from msgpass.core.errors import InputError, listing
 
 if TYPE_CHECKING:
     import pandas as pd

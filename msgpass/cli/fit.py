@@ -12,7 +12,7 @@ import numpy as np
 import msgpass as mp
 from msgpass.cli import options, output
 from msgpass.cli.job import Job, is_categorical
-from msgpass.errors import InputError
+from msgpass.core.errors import InputError
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -50,7 +50,7 @@ def command(
     table of data is a record of its own.
     """
     job = Job(**given)
-    asked = {"per_record": per_record, "learn": learn, "restarts": restarts, "iterations": iterations}
+    asked: dict[str, Any] = {"per_record": per_record, "learn": learn, "restarts": restarts, "iterations": iterations}
     asked = {name: value for name, value in asked.items() if value not in (None, ())}
     categorical = any(map(is_categorical, job.circuit.units.values()))
     for name in asked.keys() & ({"per_record"} if categorical else {"learn", "restarts"}):

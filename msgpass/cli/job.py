@@ -12,8 +12,7 @@ import msgpass as mp
 from msgpass.cli import cells
 from msgpass.cli.model import load_model
 from msgpass.cli.table import Column, read_columns
-from msgpass.errors import InputError, UnknownNameError, listing, unknown_name
-from msgpass.storage.rules import arguments_of
+from msgpass.core.errors import InputError, UnknownNameError, listing, unknown_name
 
 
 class Job:
@@ -82,7 +81,7 @@ def _chosen_rule(own: mp.Rule | None, name: str | None, gain: float | None) -> m
         return rule
     if kind not in (mp.Flow, mp.Euler):
         raise InputError(f"--gain is for flow and euler, not {kind.__name__}. Leave it out, or give --rule flow.")
-    return kind(**arguments_of(rule) | {"gain": gain})
+    return kind(**rule.arguments() | {"gain": gain})
 
 
 def _sources(takers: Mapping[str, mp.Unit], columns: Sequence[str]) -> dict[str, list[str]]:

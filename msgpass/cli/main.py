@@ -15,7 +15,7 @@ import click
 import msgpass.cli
 from msgpass.cli.model import located, model_file_behind
 from msgpass.cli.options import examples
-from msgpass.errors import MsgpassError
+from msgpass.core.errors import MsgpassError
 
 
 class Commands(click.Group):

@@ -9,19 +9,20 @@ import types
 from pathlib import Path
 from typing import NamedTuple
 
+from msgpass.api.running import rule_for
 from msgpass.circuit import Circuit
-from msgpass.errors import InputError, MsgpassError
-from msgpass.rules.base import Rule
+from msgpass.core.errors import InputError, MsgpassError
+from msgpass.engine.rule import Rule
 
 _MODULE = "msgpass_model"
 
 
-class Model(NamedTuple):
+class ModelFile(NamedTuple):
     circuit: Circuit
     rule: Rule | None
 
 
-def load_model(path: Path) -> Model:
+def load_model(path: Path) -> ModelFile:
     """Run a Python file that defines `circuit`, and optionally `rule`. Its `__main__` block is left out."""
     if path.suffix.lower() != ".py":
         raise InputError(f"{path} is not a .py file. The model, a Python file that defines `circuit`, comes first.")
@@ -39,7 +40,7 @@ def load_model(path: Path) -> Model:
         raise InputError(f"{path} {found}. It needs a line such as: circuit = graphs.hierarchy([level])")
     if not isinstance(rule, Rule | None):
         raise InputError(f"{path} makes `rule` {rule!r}. Leave it out, or write for example: rule = mp.Flow()")
-    return Model(circuit, rule)
+    return ModelFile(circuit, rule_for(circuit, rule))
 
 
 def model_file_behind(error: BaseException) -> Path | None:

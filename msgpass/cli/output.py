@@ -12,9 +12,9 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from msgpass.errors import InputError
+from msgpass.core.errors import InputError
+from msgpass.results.trace import Trace
 from msgpass.storage.atomic import whole_file
-from msgpass.trace import Trace
 
 if TYPE_CHECKING:
     import pandas as pd

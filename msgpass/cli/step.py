@@ -9,11 +9,10 @@ from typing import Any
 import click
 
 import msgpass as mp
-from msgpass.checks import brief
 from msgpass.cli import options
 from msgpass.cli.job import Job
-from msgpass.errors import unknown_name
-from msgpass.summary import table
+from msgpass.core.errors import unknown_name
+from msgpass.core.text import brief, table
 from viz.equations import equation
 from viz.notation import as_text, printable
 from viz.recording import Run

@@ -14,7 +14,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from msgpass.errors import InputError, listing, unknown_name
+from msgpass.core.errors import InputError, listing, unknown_name
 
 MOST_BYTES = 512 * 2**20
 _MOST_TITLE_LINES = 200

@@ -3,19 +3,20 @@
 from __future__ import annotations
 
 import functools
+from collections.abc import Iterable
 from typing import Any
 
 import jax
 import numpy as np
 
 from msgpass.circuit import Circuit
+from msgpass.core.errors import DivergenceError, InputError, StoppedError, about, listing, unknown_name
+from msgpass.core.schedule import arrangement_of
+from msgpass.core.structure import Skeleton
+from msgpass.core.unit import Description
 from msgpass.engine.grouping import Grouping, can_group
-from msgpass.engine.network import Routes, Wiring
-from msgpass.errors import DivergenceError, InputError, StoppedError, about, listing
-from msgpass.schedule import plan_of
-from msgpass.structure import Skeleton
+from msgpass.engine.wiring import Routes, Wiring
 from msgpass.tracing.function import TracedFunction
-from msgpass.unit import Description
 
 
 class Blueprint:
@@ -30,8 +31,8 @@ class Blueprint:
         return blueprint
 
     def __init__(self, circuit: Circuit) -> None:
-        self.plan = plan_of(circuit.units, circuit.edges())
-        self.units = circuit.units | dict(self.plan.units)
+        arranged = arrangement_of(circuit.units, circuit.edges())
+        self.units, self.notes = circuit.units | dict(arranged.units), arranged.notes
         if not self.units:
             raise InputError("The circuit has no units.")
         edges = tuple(circuit.edges())
@@ -39,9 +40,9 @@ class Blueprint:
         for name, unit in self.units.items():
             with about(f"Unit {name!r}"):
                 unit.check([edges[index] for index in self.routes.incoming[name]])
-        self.wiring = Wiring(
-            tuple(self.units), tuple(self.units.values()), edges, circuit.paces, tuple(circuit.schedule)
-        )
+        steps, (names, units) = circuit.schedule, zip(*self.units.items())
+        rescheduled = circuit.has_own_schedule and steps != circuit.with_schedule(None).schedule
+        self.wiring = Wiring(names, units, edges, circuit.paces, tuple(steps), rescheduled)
         self._own_schedule = circuit.has_own_schedule
         self.takers = {name: unit for name, unit in self.units.items() if unit.width}
         self.has_shortcut = any(unit.has_shortcut for unit in self.units.values())
@@ -68,9 +69,12 @@ class Blueprint:
         assert self.grouping is not None
         return _packed(self.grouping.wiring)
 
-    @property
-    def skeleton(self) -> Skeleton:
-        return self.packed[0]
+    def kept(self, record: Iterable[str] | None) -> tuple[str, ...] | None:
+        """The units that a call's `record=` names."""
+        names = None if record is None else (record,) if isinstance(record, str) else tuple(record)
+        for name in set(names or ()) - self.units.keys():
+            raise unknown_name("unit", name, self.units)
+        return names
 
     def check_functions(self) -> None:
         for function in self._functions:

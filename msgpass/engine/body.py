@@ -10,15 +10,15 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax.interpreters.partial_eval import dce_jaxpr
 
-from msgpass.structure import Skeleton
+from msgpass.core.structure import Skeleton
+from msgpass.xla import Jaxpr, prune
 
 # (constants, carry, index, rows) -> (carry, record, fault codes)
-Step = Callable[[Any, Any, Any, dict[str, Any]], tuple[Any, Any, Sequence[Any]]]
+SampleWork = Callable[[Any, Any, Any, dict[str, Any]], tuple[Any, Any, Sequence[Any]]]
 
 
-class Row:
+class Columns:
     """A tree of arrays, end to end."""
 
     def __init__(self, tree: Any) -> None:
@@ -39,28 +39,30 @@ class Body:
     Most messages are sent before they are read, and much else serves only fields that this loop does not record.
     """
 
-    def __init__(self, step: Step, constants: Skeleton, carry: Skeleton, shapes: Mapping[str, tuple[int, int]]) -> None:
+    def __init__(
+        self, step: SampleWork, constants: Skeleton, carry: Skeleton, shapes: Mapping[str, tuple[int, int]]
+    ) -> None:
         def flat(fixed: list[Any], carried: list[Any], index: Any, rows: list[Any]) -> tuple[Any, Any, Any]:
             after, record, faults = step(constants.fill(fixed), carry.fill(carried), index, dict(zip(shapes, rows)))
             record = jax.tree.map(lambda leaf: jnp.asarray(leaf, float), record)
             return carry.arrays(after), record, [jnp.asarray(codes, int) for codes in faults]
 
-        traced, (_, record, self._faults) = jax.make_jaxpr(flat, return_shape=True)(
-            constants.slots, carry.slots, np.zeros((), int), [np.zeros(shape) for shape in shapes.values()]
+        traced = Jaxpr.of(
+            flat, constants.slots, carry.slots, np.zeros((), int), [np.zeros(shape) for shape in shapes.values()]
         )
-        self.record, self._consts = Row(record), traced.consts
+        self.record, self._faults = Columns(traced.shapes[1]), traced.shapes[2]
         fixed, carried = len(constants.slots), len(carry.slots)
-        results = [True] * (len(traced.out_avals) - carried)
+        results = [True] * (len(self.record.starts) + len(self._faults))
         self._live = [False] * carried
-        while (read := dce_jaxpr(traced.jaxpr, [*self._live, *results])[1])[fixed : fixed + carried] != self._live:
+        while (read := prune(traced, [*self._live, *results])[1])[fixed : fixed + carried] != self._live:
             self._live = read[fixed : fixed + carried]
         self.streams = list(itertools.compress(shapes, read[fixed + carried + 1 :]))
         kept = [*[True] * fixed, *self._live, True, *read[fixed + carried + 1 :]]
-        self._program = dce_jaxpr(traced.jaxpr, [*self._live, *results], instantiate=kept)[0]
+        self._program = prune(traced, [*self._live, *results], kept)[0]
 
     def advance(self, constants: list[Any], live: list[Any], index: Any, streams: list[Any]) -> tuple[Any, Any, Any]:
         """The live carry, the record and the faults."""
-        results = jax.core.eval_jaxpr(self._program, self._consts, *constants, *live, index, *streams)
+        results = self._program(*constants, *live, index, *streams)
         ends = len(live), len(live) + len(self.record.starts)
         return results[: ends[0]], results[ends[0] : ends[1]], results[ends[1] :]
 

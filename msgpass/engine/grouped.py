@@ -4,21 +4,21 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import jax
 import numpy as np
 
+from msgpass.core.unit import Fields
+from msgpass.data.records import CLOCK, POSITION
+from msgpass.data.rows import side_by_side
 from msgpass.engine.grouping import PHASES, Grouping
-from msgpass.engine.loop import POSITION, Outcome
-from msgpass.engine.network import Network, RunState, Wiring
+from msgpass.engine.loop import LoopResult
+from msgpass.engine.network import Network, RunState
 from msgpass.engine.population import deliver
-from msgpass.engine.recording import CLOCK, Selection
-from msgpass.rows import side_by_side
-from msgpass.unit import Fields
-
-if TYPE_CHECKING:
-    from msgpass.engine.program import Program
+from msgpass.engine.program import Program
+from msgpass.engine.recording import Selection
+from msgpass.engine.wiring import Wiring
 
 
 class GroupedProgram:
@@ -27,7 +27,7 @@ class GroupedProgram:
     def __init__(self, program: Program, grouping: Grouping, original: Wiring) -> None:
         self._program, self._grouping = program, grouping
         self.lookahead, self.constants, self.state = program.lookahead, program.constants, program.state
-        self.widths = {name: unit.width for name, unit in zip(original.names, original.units) if unit.width}
+        self.widths = {name: unit.width for name, unit in original.by_name.items() if unit.width}
         grouped = {
             name: index for index, name in enumerate(name for names in grouping.members.values() for name in names)
         }
@@ -39,7 +39,7 @@ class GroupedProgram:
             [*(np.arange(ends[n] - self.widths[n], ends[n]) for n in takers), np.arange(-4, 0)]
         )
         # A whole phase is performed at the first of its steps in the circuit's own schedule.
-        roles = {name: unit.role for name, unit in zip(original.names, original.units)}
+        roles = {name: unit.role for name, unit in original.by_name.items()}
         phases = [(s.pass_name, s.verb, None if s.verb == "move" else roles[s.units[0]]) for s in original.schedule]
         self._phase_after = [0, *np.maximum.accumulate([PHASES.index(phase) + 1 for phase in phases]).tolist()]
         self._phase_after[-1] = len(PHASES)
@@ -151,7 +151,7 @@ class GroupedLoop:
     def __init__(self, program: GroupedProgram, loop: Any, places: Mapping[str, tuple[str, int]]) -> None:
         self._program, self._loop, self._places = program, loop, places
 
-    def run(self, constants: list[Any], carry: list[Any], streams: Mapping[str, np.ndarray], count: int) -> Outcome:
+    def run(self, constants: list[Any], carry: list[Any], streams: Mapping[str, np.ndarray], count: int) -> LoopResult:
         outcome = self._loop.run(constants, carry, self._program.joined(streams), count)
         faults = None if outcome.faults is None else self._program.by_unit(outcome.faults)
         return outcome._replace(record=_ByMember(outcome.record, self._places, axis=1), faults=faults)

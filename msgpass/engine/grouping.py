@@ -8,11 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from msgpass.engine.network import Routes, Wiring
+from msgpass.core.ports import FEEDBACK_PORT, Edge
+from msgpass.core.schedule import Step
+from msgpass.core.structure import Skeleton
 from msgpass.engine.population import SHARED_SIZE, SUMMED, Bundle, Population
-from msgpass.ports import FEEDBACK_PORT, Edge
-from msgpass.schedule import Step
-from msgpass.structure import Skeleton
+from msgpass.engine.wiring import Routes, Wiring
 
 _FEWEST_UNITS = 40  # below this, compiling each unit apart is quick and gives faster code
 
@@ -28,7 +28,7 @@ PHASES = (
 
 
 def can_group(wiring: Wiring) -> bool:
-    roles = {name: unit.role for name, unit in zip(wiring.names, wiring.units)}
+    roles = {name: unit.role for name, unit in wiring.by_name.items()}
     return (
         len(roles) >= _FEWEST_UNITS
         and all(unit.runs_in_populations for unit in wiring.units)
@@ -42,7 +42,7 @@ class Grouping:
 
     def __init__(self, original: Wiring, routes: Routes) -> None:
         self._original = original
-        self._units = dict(zip(original.names, original.units))
+        self._units = original.by_name
         self._slots: dict[int, int] = {}  # edge: its place among its target's incoming edges
         self.members = self._sort(routes)
         self.place = {name: (first, i) for first, names in self.members.items() for i, name in enumerate(names)}

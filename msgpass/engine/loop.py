@@ -13,20 +13,18 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from msgpass.checks import MOST_VALUES
-from msgpass.cores import CORES, WORTH_THREADS, on_cores
-from msgpass.engine.body import Body, Step
-from msgpass.engine.kernel import argument_buffer, compile_function
-from msgpass.errors import InputError
-from msgpass.progress import Progress
-from msgpass.rows import fill
-from msgpass.structure import Skeleton
-
-POSITION = "/position"
+from msgpass.core.checks import MOST_VALUES
+from msgpass.core.errors import InputError
+from msgpass.core.progress import Progress
+from msgpass.core.structure import Skeleton
+from msgpass.core.threads import CORES, WORTH_THREADS, on_cores
+from msgpass.data.records import POSITION
+from msgpass.data.rows import aligned_zeros, fill
+from msgpass.engine.body import Body, SampleWork
+from msgpass.xla import MOST_DATA_VALUES, compile_function
 
 _CHUNK_VALUES = 2**17  # enough to dwarf the cost of a call, and few enough to stay in the processor's cache
-# From JAX 0.12, a loop that reads 256 kB or more is not made into one kernel.
-_DATA_VALUES = _CHUNK_VALUES if jax.__version_info__ < (0, 12) else 30_000
+_DATA_VALUES = min(_CHUNK_VALUES, MOST_DATA_VALUES)
 _FEWEST_ROWS, _ENOUGH_ROWS, _MOST_ROWS = 4, 64, 32768
 _FIRST_ROWS, _CHUNK_SECONDS = 16, 0.2  # Ctrl-C and the progress bar wait for a chunk to end
 _SPANS_PER_CORE = 4
@@ -36,19 +34,25 @@ _HEAD = 2  # numbers in front of a chunk's data: its first sample, and its lengt
 Stream = np.ndarray | list[np.ndarray]
 
 
-class Outcome(NamedTuple):
+class LoopResult(NamedTuple):
     record: Any  # the body's record, with the samples that were finished as its first axis
     carry: list[Any]  # packed. Parts on which neither records nor faults depend keep their first value
     done: int
     faults: np.ndarray | None  # the codes at sample `done`, if any was not 0
     interrupted: bool
 
+    def finished(self) -> LoopResult:
+        """For a caller that has no use for part of a record."""
+        if self.interrupted:
+            raise KeyboardInterrupt
+        return self
+
 
 class Sequel(NamedTuple):
     """A cheaper step, with the same record, that takes over for good once the carry allows it."""
 
     is_ready: Callable[[Any, Any], Any]  # of the constants and the carry
-    step: Step
+    step: SampleWork
 
 
 class _Span:
@@ -67,7 +71,7 @@ class Loop:
 
     def __init__(
         self,
-        step: Step,
+        step: SampleWork,
         constants: Skeleton,
         carry: Skeleton,
         widths: Mapping[str, int],
@@ -130,7 +134,7 @@ class Loop:
             chunk, constants.packed_slots, carry.packed_slots, self._buffer(), *[carry.packed_slots] * restarts
         )
 
-    def run(self, constants: list[Any], carry: list[Any], streams: Mapping[str, Stream], count: int) -> Outcome:
+    def run(self, constants: list[Any], carry: list[Any], streams: Mapping[str, Stream], count: int) -> LoopResult:
         width = self._record.size
         if count * width > MOST_VALUES:
             raise InputError(
@@ -168,7 +172,7 @@ class Loop:
             stop.set()
         last = next((span for span in spans if span.done < span.end), spans[-1])
         done = last.done
-        return Outcome(self._record.unpack(records[:done]), last.carry, done, last.faults, interrupted)
+        return LoopResult(self._record.unpack(records[:done]), last.carry, done, last.faults, interrupted)
 
     def _cuts(self, blocks: list[np.ndarray], count: int) -> list[int]:
         """Where the spans begin and end. Only records that restart can be run apart."""
@@ -183,7 +187,7 @@ class Loop:
         try:
             return self._buffers.pop()
         except IndexError:
-            return argument_buffer(_HEAD + (self._most_rows + self._margin) * self._width)
+            return aligned_zeros(_HEAD + (self._most_rows + self._margin) * self._width)
 
 
 def _chunk_rows(data: int, record: int) -> int:

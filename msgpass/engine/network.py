@@ -4,37 +4,17 @@ from __future__ import annotations
 
 import copy
 import functools
-from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, Generic, NamedTuple, Protocol, TypeVar
 
 import jax
 import jax.numpy as jnp
 
-from msgpass.pace import Pace
-from msgpass.ports import Edge, Inbox
-from msgpass.schedule import Step
-from msgpass.unit import Context, Fields, Mode, Sample, Tick, Unit
-
-if TYPE_CHECKING:
-    from msgpass.rules.base import Rule
-
-
-class Wiring(NamedTuple):
-    """A circuit as a plain tree."""
-
-    names: tuple[str, ...]
-    units: tuple[Unit, ...]
-    edges: tuple[Edge, ...]
-    paces: dict[str, Pace]
-    schedule: tuple[Step, ...]
-
-
-class Setup(NamedTuple):
-    """How a circuit is run."""
-
-    rule: Rule
-    dt: Any
+from msgpass.core.context import Context, Mode, RuleTraits, Sample, Tick
+from msgpass.core.ports import Inbox
+from msgpass.core.schedule import Step
+from msgpass.core.unit import Fields, Unit
+from msgpass.engine.wiring import Routes, Wiring
 
 
 class RunState(NamedTuple):
@@ -43,34 +23,26 @@ class RunState(NamedTuple):
     due: dict[str, Any]  # for each paced unit, whether it updates in this sample
     memory: Any  # the rule's own
     tick: Tick
-    learning: Any = None  # the rule's memory of the evidence about learned units
+    learning: Any = None  # the learner's memory of the evidence about learned units
 
 
-class Routes:
-    """The numbers of the edges into and out of each unit."""
+class Mover(RuleTraits, Protocol):
+    """What the verbs ask of a `Rule`."""
 
-    def __init__(self, edges: Sequence[Edge]) -> None:
-        self._edges = edges
-        self.incoming: dict[str, list[int]] = defaultdict(list)
-        self.outgoing: dict[str, list[int]] = defaultdict(list)
-        for index, edge in enumerate(edges):
-            self.incoming[edge.target].append(index)
-            self.outgoing[edge.source].append(index)
-
-    def sent_by(
-        self, names: Iterable[str], ports: Sequence[str] | None = None, to: Sequence[str] | None = None
-    ) -> list[int]:
-        indices = (i for name in names for i in self.outgoing[name] if to is None or self._edges[i].target in to)
-        return [index for index in indices if ports is None or self._edges[index].source_port in ports]
+    def begin(self, network: Network, state: RunState) -> RunState: ...
+    def advance(self, network: Network, state: RunState) -> RunState: ...
+    def posterior(self, network: Network, state: RunState, name: str) -> tuple[Any, Any]: ...
 
 
-class Network:
-    def __init__(self, constants: tuple[Wiring, Setup], mode: Mode) -> None:
-        wiring, setup = constants
-        self.units = dict(zip(wiring.names, wiring.units))
+SomeRule = TypeVar("SomeRule", bound=Mover)
+
+
+class Network(Generic[SomeRule]):
+    def __init__(self, constants: tuple[Wiring, SomeRule, Any], mode: Mode) -> None:
+        wiring, self.rule, self.dt = constants
+        self.units = wiring.by_name
         self.edges, self.paces, self.schedule = wiring.edges, wiring.paces, wiring.schedule
-        self.rule, self.dt, self.mode = setup.rule, setup.dt, mode
-        self.routes = Routes(self.edges)
+        self.routes, self.mode = Routes(self.edges), mode
         self.movers = next((step.units for step in self.schedule if step.verb == "move"), ())
 
     def assuming(self, **changes: bool) -> Network:
@@ -103,9 +75,7 @@ class Network:
         state = state._replace(units={name: unit.start(context) for name, unit in self.units.items()})
         for role in ("source", "belief", "factor"):
             state = self.send(state, [name for name, unit in self.units.items() if unit.role == role])
-        state = self.rule.equip(self, state)
-        state = state._replace(memory=self.rule.start(self, state))
-        return self.rule.learner(self, state).start(state)
+        return self.rule.begin(self, state)
 
     def observe(self, state: RunState, tick: Tick, samples: Mapping[str, Sample]) -> RunState:
         def begin(state: RunState, names: Iterable[str]) -> RunState:
@@ -131,7 +101,7 @@ class Network:
                 continue
             if not replaying:
                 state = self._decide_due(state, step.units)
-            state = self.update(state, step.units) if step.verb == "update" else self.move(state)
+            state = self.update(state, step.units) if step.verb == "update" else self.rule.advance(self, state)
         return state
 
     def send(
@@ -169,10 +139,6 @@ class Network:
                 new = {field: jnp.where(state.due[name], new[field], old) for field, old in units[name].items()}
             units[name] = new
         return state._replace(units=units)
-
-    def move(self, state: RunState) -> RunState:
-        state = self.limit(self.rule.move(self, state))
-        return state if self.mode.settling else self.rule.learner(self, state).learn(state)
 
     def limit(self, state: RunState) -> RunState:
         limited = {name: self.units[name].limit(state.units[name], self.context(state)) for name in self.movers}

@@ -10,9 +10,10 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from msgpass.ports import Edge, Inbox
-from msgpass.structure import Skeleton
-from msgpass.unit import Context, Fields, Sample, Unit
+from msgpass.core.context import Context, Sample
+from msgpass.core.ports import Edge, Inbox
+from msgpass.core.structure import Skeleton
+from msgpass.core.unit import Fields, Unit
 
 SUMMED = -1  # the slot of edges that are added up before they reach a member, so that their number may vary
 SHARED_SIZE = 64  # arrays this large are kept once where all members hold the same one

@@ -4,66 +4,22 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable, Hashable, Mapping
-from typing import Any, NamedTuple
+from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
-from msgpass.engine.blueprint import Blueprint
-from msgpass.engine.grouped import GroupedProgram
-from msgpass.engine.inline import compile_step
-from msgpass.engine.kernel import compile_function
+from msgpass.core.context import Mode, Sample, Tick
+from msgpass.core.structure import Skeleton
+from msgpass.data.records import CLOCK
 from msgpass.engine.loop import Loop, Sequel
-from msgpass.engine.network import Network, RunState, Setup
-from msgpass.engine.recording import CLOCK, Selection, recorded
-from msgpass.errors import InputError
-from msgpass.rules.base import Rule
-from msgpass.structure import Skeleton
-from msgpass.unit import Mode, Sample, Tick
-
-_MOST_SINGLE_UNITS = 2000
-_KEPT_PROGRAMS = 128
-_KEPT_LAUNCHES = 8
-
-
-class Launch(NamedTuple):
-    """A program with the packed numbers that start a run."""
-
-    program: Program | GroupedProgram
-    constants: list[Any]
-    state: list[Any]
-    settings: list[Any]  # the packed rule and interval
-    rule: Rule  # with whatever it left to the circuit decided
-    advice: str  # that rule's
-
-
-def launch(blueprint: Blueprint, rule: Rule, dt: float, *, careful: bool) -> Launch:
-    if not isinstance(rule, Rule):
-        raise InputError(f"rule must be a rule, such as mp.Flow() or mp.Euler(), not {rule!r}.")
-    leaves, layout = jax.tree.flatten(rule)
-    key = (layout, dt, careful, *((leaf.shape, leaf.tobytes()) if hasattr(leaf, "shape") else leaf for leaf in leaves))
-    if (found := blueprint.launches.get(key)) is None:
-        setup = Setup(suited := rule.suited_to(blueprint.wiring), np.array(dt))
-        skeleton = Skeleton(setup)
-        settings = skeleton.pack(setup, np)
-        grouping = blueprint.grouping if suited.takes_populations else None
-        if grouping is None and len(blueprint.units) > _MOST_SINGLE_UNITS:
-            raise InputError(
-                f"The circuit's {len(blueprint.units):,} units would be compiled one by one, and the limit for that is "
-                f"{_MOST_SINGLE_UNITS:,}. Larger circuits need Flow or Euler, the derived schedule, no conditions, and "
-                "only the built-in continuous units."
-            )
-        structure, values = blueprint.packed if grouping is None else blueprint.packed_groups
-        compiled = _program(structure, skeleton, careful)
-        constants, state = compiled.start(values, settings)
-        program = compiled if grouping is None else GroupedProgram(compiled, grouping, blueprint.wiring)
-        if len(blueprint.launches) >= _KEPT_LAUNCHES:
-            blueprint.launches.clear()
-        found = blueprint.launches[key] = Launch(
-            program, constants, state, settings, suited, suited.advice(blueprint.wiring)
-        )
-    return found
+from msgpass.engine.network import Network, RunState
+from msgpass.engine.recording import Selection, recorded
+from msgpass.engine.rule import Rule
+from msgpass.engine.step import compile_step
+from msgpass.engine.wiring import Wiring
+from msgpass.xla import compile_function
 
 
 class Program:
@@ -75,7 +31,7 @@ class Program:
         self._compiled: dict[Hashable, Any] = {}
 
         def start(values: list[Any], settings: list[Any]) -> tuple[Any, Any]:
-            constants = wiring.unpack(values), setup.unpack(settings)
+            constants = wiring.unpack(values), *setup.unpack(settings)
             network = Network(constants, self._mode)
             state = network.start()  # adds what units and the rule prepare to `constants`
             self.constants, self.state = Skeleton(constants), Skeleton(state)
@@ -178,11 +134,8 @@ class Program:
         return self._compiled[key]
 
 
-_program = functools.lru_cache(_KEPT_PROGRAMS)(Program)
-
-
-def _has_settled(constants: tuple[Any, Setup], state: RunState) -> Any:
-    return constants[1].rule.has_settled(state)
+def _has_settled(constants: tuple[Wiring, Rule, Any], state: RunState) -> Any:
+    return constants[1].has_settled(state)
 
 
 def begin_sample(network: Network, state: RunState, index: Any, rows: Mapping[str, Any]) -> RunState:

@@ -7,11 +7,10 @@ from typing import NamedTuple
 import jax.numpy as jnp
 import numpy as np
 
+from msgpass.core.unit import Fields, Unit
+from msgpass.data.records import CLOCK
 from msgpass.engine.network import Network, RunState
-from msgpass.rules.base import Rule
-from msgpass.unit import Fields, Unit
-
-CLOCK = ""  # the stream of (time, interval, regular), and the record of the free energy; no unit has this name
+from msgpass.engine.rule import Rule
 
 
 class Selection(NamedTuple):
@@ -26,19 +25,18 @@ def group_of(field: str, unit: Unit, rule: Rule) -> str:
     if field in unit.stored or (unit.role == "belief" and field in rule.first_fields):
         return "beliefs"
     if field == "std":  # where learning finds it anyway, a second run for it would only repeat that slow work
-        return "beliefs" if unit.parameter_like and rule.learning == "ideal" else "std"
+        return "beliefs" if unit.parameter_like and rule.learner and rule.learner.reads_whole_circuit else "std"
     return "details"
 
 
-def recorded(network: Network, state: RunState, selection: Selection) -> dict[str, Fields]:
+def recorded(network: Network[Rule], state: RunState, selection: Selection) -> dict[str, Fields]:
     reports = {name: network.report(state, name) for name in network.units}
     groups = ("beliefs", "std", "details") if selection.group == "all" else (selection.group,)
     if ("beliefs" if "std" in network.rule.first_fields else "std") in groups:
         for name, std in network.rule.spread(network, state).items():
             reports[name] = reports[name] | {"std": std}
     if "details" in groups:
-        for name, gain in network.rule.gains(network, state).items():
-            reports[name] = reports[name] | {"gain": gain}
+        reports = network.rule.details(network, state, reports)
     record = {
         name: {
             field: value if selection.members is None else value[np.array(selection.members[index])]

@@ -4,14 +4,12 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterable, Mapping
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import jax.numpy as jnp
 
-from msgpass.unit import Fields
-
-if TYPE_CHECKING:
-    from msgpass.engine.network import Network, RunState
+from msgpass.core.unit import Fields
+from msgpass.engine.network import Network, RunState
 
 
 class Coordinates:

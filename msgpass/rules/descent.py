@@ -2,34 +2,34 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
-from msgpass import checks
-from msgpass.errors import InputError
-from msgpass.rules.base import Rule
+from msgpass.core import checks
+from msgpass.core.errors import InputError
+from msgpass.engine.network import Network, RunState
+from msgpass.engine.rule import Rule
 from msgpass.rules.coordinates import Coordinates
 from msgpass.rules.residuals import whitened_errors
-from msgpass.units.state import State
-
-if TYPE_CHECKING:
-    from msgpass.engine.network import Network, RunState
+from msgpass.units.continuous.state import State
 
 MOST_JOINT_VALUES = 2000
 _RIDGE = 1e-12  # beside columns of length 1: a direction flatter than this counts as unconstrained
 
 
 class Descent(Rule):
+    explanation = "Each belief moves along its own velocity, plus its gain times the signed sum of the messages shown."
+    takes_populations = True
+
     def __init__(self, gain: float | None) -> None:
         self.gain_is_default = gain is None
         self.gain = checks.number(1.0 if gain is None else gain, "gain", zero_allowed=True)
 
-    @property
-    def takes_populations(self) -> bool:
-        return self.learning != "ideal"
+    def arguments(self) -> dict[str, object]:
+        return super().arguments() | ({"gain": None} if self.gain_is_default else {})
 
     def spread(self, network: Network, state: RunState) -> dict[str, Any]:
         return curvature_spread(network, state)

@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import jax
 
-from msgpass import checks
+from msgpass.core import checks
+from msgpass.engine.network import Network, RunState
+from msgpass.engine.rule import Rule
+from msgpass.engine.wiring import Wiring
 from msgpass.rules.descent import Descent
-
-if TYPE_CHECKING:
-    from msgpass.engine.network import Network, RunState, Wiring
+from msgpass.rules.learners.local import DampedFlow
 
 
 class Euler(Descent):
@@ -22,11 +23,14 @@ class Euler(Descent):
     remain: a predictive-coding network's settling and learning.
     """
 
-    learning = "flow"
-
     def __init__(self, gain: float | None = None, substeps: int = 1) -> None:
         super().__init__(gain)
         self.substeps = checks.whole(substeps, "substeps", most=checks.MOST_SUBSTEPS)
+
+    def suited_to(self, wiring: Wiring) -> Rule:
+        suited = self.copy()
+        suited.learner = DampedFlow() if any(unit.parameter_like for unit in wiring.units) else None
+        return suited
 
     def move(self, network: Network, state: RunState) -> RunState:
         interval = state.tick.interval
@@ -42,7 +46,7 @@ class Euler(Descent):
         state = _with(state, jax.lax.fori_loop(0, self.substeps, substep, _moving(network, state, fast)))
         return _stepped(network, state, network.replay(state), slow, interval)
 
-    def advice(self, wiring: Wiring) -> str:
+    def advice(self) -> str:
         return "Under Euler, lower the gain or dt, or use Flow with no gain."
 
     def __repr__(self) -> str:

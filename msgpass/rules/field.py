@@ -3,17 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import jax
 import jax.numpy as jnp
 
+from msgpass.engine.network import Network, RunState
+from msgpass.numerics.arrays import value_and_slopes
+from msgpass.numerics.exponential import expm1
+from msgpass.numerics.series import exp_times
 from msgpass.rules.coordinates import Coordinates
-from msgpass.rules.exponential import expm1
-from msgpass.rules.series import exp_times
-
-if TYPE_CHECKING:
-    from msgpass.engine.network import Network, RunState
 
 _MOST_DENSE = 160  # coordinates. Larger circuits use no dense Jacobian
 
@@ -84,11 +83,8 @@ def _exponential(
     """
     size = len(beliefs)
 
-    def twice(point: Any) -> tuple[Any, Any]:
-        value = rates(point[:size], point[size:])
-        return value, value
-
-    slopes, rate = jax.jacfwd(twice, has_aux=True)(jnp.concatenate([beliefs, jnp.zeros(len(generator) - 1)]))
+    point = jnp.concatenate([beliefs, jnp.zeros(len(generator) - 1)])
+    rate, slopes = value_and_slopes(lambda at: rates(at[:size], at[size:]), point)
     top = step * jnp.concatenate([slopes[:, :size], rate[:, None], slopes[:, size:]], axis=1)
     matrix = jnp.concatenate([top, jnp.pad(generator, ((0, 0), (size, 0)))])
     return expm1(matrix, jnp.abs(top[:, :size]).sum(axis=0).max(), column)[:size]

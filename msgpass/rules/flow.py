@@ -2,26 +2,25 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import jax
 import jax.numpy as jnp
 
-from msgpass import checks
-from msgpass.errors import unknown_name
-from msgpass.generalized import MOST_ORDERS
-from msgpass.rules.base import Rule
+from msgpass.core import checks
+from msgpass.core.generalized import MOST_ORDERS
+from msgpass.engine.network import Network, RunState
+from msgpass.engine.rule import Rule
+from msgpass.engine.wiring import Wiring
 from msgpass.rules.descent import Descent
 from msgpass.rules.field import Field
 from msgpass.rules.gain.joint import JointGain
 from msgpass.rules.gain.local import LocalGain
 from msgpass.rules.gain.roles import moving_states, obstacle, roles_of
-from msgpass.units.action import Action
-from msgpass.units.error import Error
-from msgpass.units.state import State
-
-if TYPE_CHECKING:
-    from msgpass.engine.network import Network, RunState, Wiring
+from msgpass.rules.learners.choice import checked_learning, learner_for
+from msgpass.units.continuous.action import Action
+from msgpass.units.continuous.error import Error
+from msgpass.units.continuous.state import State
 
 _MOST_PRECOMPUTED = 600  # coordinates
 
@@ -47,30 +46,35 @@ class Flow(Descent):
         then the starting guess.
     substeps : int
         How many times each interval is linearised. With no gain stated this is the fewest.
-    learning : {"auto", "local"}
-        Parameters and log precisions are learned with the states integrated out, where the circuit is small and whole
-        enough for that. Otherwise, or with "local", they learn from their messages at the present beliefs.
+    learning : {"auto", "ideal", "local"}
+        The learner of parameters and log precisions. The ideal one integrates the states out, and refuses a circuit
+        that is no generative model. The local one learns from the messages at the present beliefs. "auto" is the ideal
+        one, unless the circuit is too large for it or has categorical units.
     """
+
+    explanation = (
+        "Each belief moves along its own velocity, plus its gain times the signed sum of its messages. The messages "
+        "shown are those at the start: they change as the beliefs move, and that flow is integrated over the interval."
+    )
 
     def __init__(
         self, gain: float | None = None, lookahead: int = 0, substeps: int = 1, *, learning: str = "auto"
     ) -> None:
         super().__init__(gain)
-        if learning not in ("auto", "local"):
-            raise unknown_name("way of learning", learning, ["auto", "local"])
-        self.learning = learning
+        self.learning = checked_learning(learning)
         self.lookahead = checks.whole(lookahead, "lookahead", least=0, most=MOST_ORDERS)
         self.substeps = checks.whole(substeps, "substeps", most=checks.MOST_SUBSTEPS)
         self.propagator: Any = None
 
     def suited_to(self, wiring: Wiring) -> Rule:
-        is_stated = self._has_stated_gain(wiring)
-        if is_stated or not moving_states(wiring):
-            plain = self.copy()
-            plain.gain_is_default, plain.weighs_derivatives = not is_stated, is_stated
-            return Rule.suited_to(plain, wiring)
-        options, reason = (self.lookahead, self.substeps, self.learning), obstacle(wiring)
-        return (LocalGain(reason, *options) if reason else JointGain(roles_of(wiring), *options)).suited_to(wiring)
+        is_stated, suited = self._has_stated_gain(wiring), self.copy()
+        suited.gain_is_default, suited.weighs_derivatives = not is_stated, is_stated
+        rule: Rule = suited
+        if not is_stated and moving_states(wiring):
+            options, reason = (self.lookahead, self.substeps), obstacle(wiring)
+            rule = LocalGain(reason, *options) if reason else JointGain(roles_of(wiring), *options)
+        rule.learner = learner_for(self, self.learning, wiring)
+        return rule
 
     def start(self, network: Network, state: RunState) -> None:
         field = Field(network, state)
@@ -105,7 +109,7 @@ class Flow(Descent):
             moved = jnp.where(state.tick.sample == 0, beliefs, moved)
         return field.beliefs.write(state, moved)
 
-    def advice(self, wiring: Wiring) -> str:
+    def advice(self) -> str:
         if self.gain_is_default:
             return ""
         return (

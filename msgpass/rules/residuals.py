@@ -3,12 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Collection
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import jax.numpy as jnp
 
-if TYPE_CHECKING:
-    from msgpass.engine.network import Network, RunState
+from msgpass.engine.network import Network, RunState
 
 
 def whitened_errors(network: Network, state: RunState, left_out: Collection[str] = ()) -> Any:

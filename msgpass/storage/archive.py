@@ -16,7 +16,7 @@ from typing import Any
 import jax
 import numpy as np
 
-from msgpass.errors import InputError
+from msgpass.core.errors import InputError
 from msgpass.storage.atomic import whole_file
 
 FORMAT = 2

@@ -9,7 +9,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from msgpass.errors import InputError
+from msgpass.core.errors import InputError
 
 
 def check_target(path: Path, inputs: Iterable[Path] = ()) -> None:

@@ -2,18 +2,20 @@
 
 from __future__ import annotations
 
-import itertools
 from collections.abc import Mapping
 from typing import Any
 
 import jax
 import numpy as np
 
+from msgpass.api.scheduler import Position, Scheduler
 from msgpass.circuit import Circuit
+from msgpass.core.structure import end_to_end
+from msgpass.data.feed import CLOCK_WIDTH
 from msgpass.engine.network import RunState
-from msgpass.feed import CLOCK_WIDTH
-from msgpass.rules.base import Rule
-from msgpass.scheduler import Position, Scheduler
+from msgpass.engine.rule import Rule
+from msgpass.rules.learners.ideal import IdealLearner
+from msgpass.rules.learners.local import LocalLearner
 from msgpass.storage import identity, migration, rules
 from msgpass.storage.archive import StorageError
 
@@ -40,7 +42,9 @@ def describe(scheduler: Scheduler) -> dict[str, Any]:
 
 def rebuild(saved: Mapping[str, Any], circuit: Circuit, rule: Rule | None) -> Scheduler:
     identity.require_same(saved["circuit"], circuit)
-    rule = migration.resumed_rule(saved["rule"], rule)
+    if rule is None and "values" in saved["rule"] and isinstance(circuit.rule, Rule):
+        rule = circuit.rule
+    rule = _as_it_ran(migration.resumed_rule(saved["rule"], rule), saved["state"].get(("learning",), {}))
     scheduler = Scheduler(circuit, saved["dt"], times=saved["times"], rule=rule, seed=saved["seed"])
     steps, done = identity.plain_steps(scheduler.schedule), saved["steps_done"]
     if done is not None and done != steps[: len(done)]:
@@ -63,10 +67,17 @@ def rebuild(saved: Mapping[str, Any], circuit: Circuit, rule: Rule | None) -> Sc
     return scheduler
 
 
+def _as_it_ran(rule: Rule, evidence: Mapping[str, np.ndarray]) -> Rule:
+    """With the learner whose memory the file holds, even where a new run would be given another, or be refused."""
+    rule, is_ideal = rule.copy(), any(path.startswith("observer") for path in evidence)
+    rule.is_resumed, rule.learner = True, (IdealLearner() if is_ideal else LocalLearner()) if evidence else None
+    return rule
+
+
 def _places(scheduler: Scheduler) -> dict[str, slice]:
     """Where each unit's data lie in a row. The clock has no name."""
     widths = {name: unit.width for name, unit in scheduler.feed.takers.items()} | {"": CLOCK_WIDTH}
-    return {name: slice(end - widths[name], end) for name, end in zip(widths, itertools.accumulate(widths.values()))}
+    return end_to_end(widths)
 
 
 def _parts(state: RunState, scheduler: Scheduler) -> dict[tuple[Any, ...], Any]:

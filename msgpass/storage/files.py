@@ -6,15 +6,15 @@ import functools
 import os
 from typing import Any
 
-from msgpass.batch import Traces
+from msgpass.api.scheduler import Scheduler
 from msgpass.circuit import Circuit
-from msgpass.errors import InputError, about
-from msgpass.results import Fit
-from msgpass.rules.base import Rule
-from msgpass.scheduler import Scheduler
+from msgpass.core.errors import InputError, about
+from msgpass.engine.rule import Rule
+from msgpass.results.fit import Fit
+from msgpass.results.trace import Trace
+from msgpass.results.traces import Traces
 from msgpass.storage import archive, checkpoint, fits, migration, traces
 from msgpass.storage.archive import StorageError
-from msgpass.trace import Trace
 
 
 def save(thing: Trace | Traces | Fit | Scheduler, path: str | os.PathLike[str]) -> None:

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from msgpass.circuit import Circuit
-from msgpass.results import Fit
+from msgpass.results.fit import Fit
 from msgpass.storage import identity
 from msgpass.storage.archive import StorageError
 

@@ -11,32 +11,18 @@ from typing import Any
 
 import numpy as np
 
-from msgpass.checks import brief
 from msgpass.circuit import Circuit
-from msgpass.errors import listing
-from msgpass.ports import Edge
-from msgpass.schedule import Step
+from msgpass.core.errors import listing
+from msgpass.core.ports import Edge
+from msgpass.core.schedule import Step
+from msgpass.core.structure import Structured
+from msgpass.core.text import brief
+from msgpass.core.unit import Unit
 from msgpass.storage.archive import StorageError
-from msgpass.structure import Structured
 from msgpass.tracing.function import TracedFunction
-from msgpass.unit import Unit
 
 EdgeKey = tuple[str, str, str, str, int]
 
-# Attributes that follow from the others, perhaps differently under another version.
-_DERIVED = {
-    "_sealed",
-    "inputs",
-    "outputs",
-    "linear",
-    "affine",
-    "moving",
-    "slow",
-    "labels",
-    "of_velocity",
-    "own_arguments",
-    "gain_was_unstated",
-}
 _ROUNDING = 1e-11  # exp, log and sums differ in their last digits between machines
 
 
@@ -77,7 +63,7 @@ def values_of(part: Any, path: str = "") -> Iterator[tuple[str, Any]]:
 def _children(part: Any, path: str) -> list[tuple[Any, str, Any]] | None:
     """The key, path and value of each thing inside a container."""
     if isinstance(part, Structured):
-        items: Any = [(name, value) for name, value in vars(part).items() if name not in _DERIVED]
+        items: Any = list(part.identity().items())
     elif isinstance(part, dict | list | tuple):
         items = list(part.items() if isinstance(part, dict) else enumerate(part))
     else:
@@ -147,9 +133,8 @@ def _units(circuit: Circuit) -> dict[str, dict[str, Any]]:
 
 
 def _unit(unit: Unit) -> dict[str, Any]:
-    return {"kind": unit.kind, "class": type(unit).__name__, "labels": plain_labels(unit.labels)} | dict(
-        values_of(unit)
-    )
+    named = {"kind": unit.kind, "class": type(unit).__name__, "labels": plain_labels(unit.labels)}
+    return named | dict(values_of(unit))
 
 
 def _own_schedule(circuit: Circuit) -> list[Any] | None:
@@ -169,7 +154,6 @@ def _differences(saved: Mapping[str, Any], circuit: Circuit) -> Iterator[str]:
         yield f"{'that one had' if key in by_key else 'this one has'} no edge from {key[0]!r} to {key[2]!r}"
     agreed = set()
     for name, values in units.items():
-        # A value that only one side has belongs to another version of msgpass, and says nothing of the model.
         for path, now in values.items():
             then = saved["units"][name].get(path, now)
             if then is now:
@@ -181,6 +165,8 @@ def _differences(saved: Mapping[str, Any], circuit: Circuit) -> Iterator[str]:
             elif not is_same(then, now):
                 was = "a function" if isinstance(then, dict) else brief(then)
                 yield f"in unit {name!r}, {path} was {was} and is now {brief(now)}"
+        for path in sorted(values.keys() ^ saved["units"][name].keys()):
+            yield f"in unit {name!r}, {'that one had' if path in values else 'this one has'} no value {path}"
     for key, edge in by_key.items():
         sign, weight = saved["edges"][key]
         if sign != edge.sign or not is_same(weight, edge.weight):

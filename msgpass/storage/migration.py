@@ -12,13 +12,13 @@ from typing import Any
 import numpy as np
 
 from msgpass.circuit import Circuit
-from msgpass.rules.base import Rule
+from msgpass.core.unit import Unit
+from msgpass.engine.rule import Rule
 from msgpass.rules.flow import Flow
 from msgpass.storage import rules
-from msgpass.unit import Unit
-from msgpass.units.error import Error
-from msgpass.units.state import State
-from msgpass.units.world import World
+from msgpass.units.continuous.error import Error
+from msgpass.units.continuous.state import State
+from msgpass.units.continuous.world import World
 
 _MARK = "gain_was_unstated"  # on a flow, and on its description: the user's code gives no gain, and means 1
 

@@ -2,30 +2,23 @@
 
 from __future__ import annotations
 
-import inspect
 from collections.abc import Mapping
 from typing import Any
 
-import numpy as np
-
-import msgpass as mp
-from msgpass.rules.base import Rule
+from msgpass.engine.rule import Rule
+from msgpass.rules.euler import Euler
+from msgpass.rules.flow import Flow
+from msgpass.rules.kalman import Kalman
 from msgpass.storage.archive import StorageError
 from msgpass.storage.identity import is_same, values_of
 
-
-def arguments_of(rule: Rule) -> dict[str, Any]:
-    """Those that make one of msgpass's own rules again."""
-    arguments = {name: getattr(rule, name) for name in inspect.signature(type(rule)).parameters}
-    if getattr(rule, "gain_is_default", False):
-        arguments["gain"] = None
-    return {name: value.item() if isinstance(value, np.ndarray) else value for name, value in arguments.items()}
+_BUILT_IN: dict[str, type[Rule]] = {"Flow": Flow, "Euler": Euler, "Kalman": Kalman}
 
 
 def describe(rule: Rule) -> dict[str, Any]:
     name = type(rule).__name__
-    if getattr(mp, name, None) is type(rule):
-        return {"name": name, "arguments": arguments_of(rule)}
+    if _BUILT_IN.get(name) is type(rule):
+        return {"name": name, "arguments": rule.arguments()}
     return {"name": name, "values": {path: value for path, value in values_of(rule) if not callable(value)}}
 
 
@@ -36,8 +29,7 @@ def rebuild(saved: Mapping[str, Any], given: Rule | None) -> Rule:
             raise StorageError(f"It ran under your own rule {saved['name']}. Give that again, as rule=.")
         rule, expected = given, saved
     else:
-        kind = getattr(mp, saved["name"], None)
-        if not (isinstance(kind, type) and issubclass(kind, Rule)):
+        if (kind := _BUILT_IN.get(saved["name"])) is None:
             raise StorageError(f"It ran under the rule {saved['name']!r}, which this msgpass does not have.")
         rule = kind(**saved["arguments"])
         expected = describe(rule)

@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from msgpass.dates import Dates
+from msgpass.core.unit import Description
+from msgpass.data.dates import Dates
+from msgpass.results.trace import Trace
 from msgpass.storage.identity import plain_labels
-from msgpass.trace import Trace
-from msgpass.unit import Description
 
 
 def describe(trace: Trace) -> dict[str, Any]:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import hashlib
 import inspect
 import os
 import traceback
@@ -14,11 +13,11 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from msgpass.errors import FunctionError
-from msgpass.tracing import jaxprs
+from msgpass.core.errors import FunctionError
 from msgpass.tracing.namespace import LIBRARIES, library_of, names_read, stand_in
 from msgpass.tracing.proxy import Proxy, UntraceableError, unwrap
-from msgpass.tracing.watch import Watch
+from msgpass.tracing.watch import Surroundings
+from msgpass.xla import Jaxpr, own_settings
 
 _LIBRARY_FOLDERS = tuple(
     os.path.dirname(path) + os.sep for path in (str(np.__file__), str(jax.__file__), os.path.dirname(__file__))
@@ -54,10 +53,10 @@ class TracedFunction:
             p.name for p in inspect.signature(function).parameters.values() if p.kind is p.POSITIONAL_ONLY
         ]
         self.reads_outside = _reads_outside(function)
-        self._watch = Watch(function)
+        self._watch = Surroundings(function)
         self._probes = [_nearby(examples, spread) for spread in (0.01, 1.0, -1.0)]
         self._convert: Callable[[Any], Any] = np.array
-        with jax.enable_x64(True), np.errstate(all="ignore"):
+        with own_settings(), np.errstate(all="ignore"):
             self._first_call()
             self._answers = [self._answer(probe) for probe in self._probes]
             if [self._answer(probe) for probe in self._probes] != self._answers:
@@ -66,11 +65,10 @@ class TracedFunction:
                     "state. Leave noise out of the function, and describe it with a precision."
                 )
             self._trace(examples)
-        numbers = [np.asarray(array).tobytes() for array in (*self._constants, *jaxprs.inner_constants(self._jaxpr))]
-        self._fingerprint = hashlib.sha256(b"".join([str(self._jaxpr).encode(), *numbers])).digest()
+        self._fingerprint = self._program.fingerprint()
 
     def __call__(self, **arguments: Any) -> jax.Array:
-        return jax.core.eval_jaxpr(self._jaxpr, self._constants, *(arguments[name] for name in self.arguments))[0]
+        return self._program(*(arguments[name] for name in self.arguments))[0]
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Another process traces the function afresh."""
@@ -90,8 +88,7 @@ class TracedFunction:
         return f"{self.title.partition(' ')[0]}({', '.join(self.arguments)})"
 
     def is_affine_in(self, names: Collection[str]) -> bool:
-        degrees = [jaxprs.AFFINE if name in names else jaxprs.CONSTANT for name in self.arguments]
-        return jaxprs.degree(self._jaxpr, degrees) <= jaxprs.AFFINE
+        return self._program.is_affine_in(name in names for name in self.arguments)
 
     def probes(self) -> list[dict[str, np.ndarray]]:
         """Arguments, near its examples and far from them, at which other functions would give other answers."""
@@ -100,13 +97,13 @@ class TracedFunction:
 
     def answer(self, probe: Mapping[str, np.ndarray]) -> np.ndarray:
         """What the user's own function returns, flat; empty outside its domain."""
-        with jax.enable_x64(True), np.errstate(all="ignore"):
+        with own_settings(), np.errstate(all="ignore"):
             return np.frombuffer(self._answer(probe))
 
     def check_unchanged(self) -> None:
         if self._watch.is_unchanged():
             return
-        with jax.enable_x64(True), np.errstate(all="ignore"):
+        with own_settings(), np.errstate(all="ignore"):
             if any(self._answer(probe) != answer for probe, answer in zip(self._probes, self._answers)):
                 raise FunctionError(
                     f"{self.title} no longer gives the answers that it gave when the circuit was built: a variable "
@@ -149,7 +146,7 @@ class TracedFunction:
                 result = self._call(function, dict(zip(self.arguments, map(convert, values))))
                 return jnp.asarray(unwrap(result), dtype=float)
 
-            return jax.make_jaxpr(traced)(*examples.values())
+            return Jaxpr.of(traced, *examples.values())
 
         try:
             closed = trace(stand_in(self._function), Proxy)
@@ -158,9 +155,9 @@ class TracedFunction:
                 closed = trace(self._function, lambda value: value)
             except Exception:
                 raise FunctionError(f"{self.title} cannot be traced{_place(error)}: {_mend(error)}.") from error
-        self._jaxpr, self._constants = closed.jaxpr, [np.array(constant) for constant in closed.consts]
-        self.shape: tuple[int, ...] = closed.out_avals[0].shape
-        if any(equation.primitive.name == "select_n" for equation in jaxprs.equations(self._jaxpr)):
+        self._program = closed._replace(constants=[np.array(constant) for constant in closed.constants])
+        self.shape: tuple[int, ...] = closed.shapes.shape
+        if closed.has_choices():
             self._check_assignments()
 
     def _check_assignments(self) -> None:

@@ -13,7 +13,7 @@ import numpy as np
 from msgpass.tracing.namespace import LIBRARIES, library_of, names_read
 
 
-class Watch:
+class Surroundings:
     def __init__(self, function: Any) -> None:
         self._bindings: list[tuple[Callable[[], Any], Any]] = []  # how to look a name up, and what it held
         self._arrays: list[tuple[np.ndarray, bytes]] = []

@@ -1,1 +1,1 @@
-"""The units of continuous circuits."""
+"""The kinds of unit, one to a file."""

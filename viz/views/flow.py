@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from msgpass.units.action import SENSE
+from msgpass.units.continuous.action import SENSE
 from viz import styles
 from viz.diagram import Diagram, Link, Node
 from viz.equations import operator

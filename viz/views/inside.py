@@ -6,7 +6,7 @@ from collections import defaultdict
 from typing import Any
 
 import msgpass as mp
-from msgpass.units.error import ARGUMENT, MODULATOR
+from msgpass.units.continuous.error import ARGUMENT, MODULATOR
 from viz import styles
 from viz.diagram import Diagram, Link, Node
 from viz.equations import copies, function, operator, weight_label

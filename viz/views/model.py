@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 import msgpass as mp
-from msgpass import checks
-from msgpass.errors import listing
+from msgpass.core import checks
+from msgpass.core.errors import listing
 from viz import styles
 from viz.diagram import Diagram, Link, Node
 from viz.equations import copies

@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections import defaultdict
 
 import msgpass as mp
-from msgpass.engine.network import Routes
-from msgpass.errors import listing
-from msgpass.schedule import PASSES
+from msgpass.core.errors import listing
+from msgpass.core.schedule import PASSES
+from msgpass.engine.wiring import Routes
 from viz import styles
 from viz.anatomy import level_title, part_of
 from viz.diagram import Diagram, Link

@@ -9,7 +9,7 @@ from numbers import Integral
 from typing import Any
 
 import msgpass as mp
-from msgpass.errors import unknown_name
+from msgpass.core.errors import unknown_name
 from viz import styles
 from viz.anatomy import Anatomy, level_title, part_of
 from viz.diagram import Diagram, Link, Node

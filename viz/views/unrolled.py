@@ -9,7 +9,7 @@ import jax
 import numpy as np
 
 import msgpass as mp
-from msgpass.units.error import ARGUMENT, MODULATOR
+from msgpass.units.continuous.error import ARGUMENT, MODULATOR
 from viz import styles
 from viz.diagram import Diagram, Link, Node
 from viz.views.model import order_title
@@ -117,6 +117,6 @@ def _dependence(subject: Subject, name: str, argument: str) -> np.ndarray:
             offsets = {key: random.normal(size=start.size) for key, start in starts.items()}
             for side in (+1, -1):  # a rectifier is flat on one side
                 point = {key: start + side * offsets[key] for key, start in starts.items()}
-                slopes = jax.jacfwd(unit.prediction.value)(point)[argument]
+                slopes = jax.jacfwd(unit.predicted)(point)[argument]
                 found.append(np.nan_to_num(np.asarray(slopes)) != 0)
     return np.any(found, axis=0).astype(float)

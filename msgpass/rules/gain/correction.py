@@ -13,7 +13,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from msgpass.observer.factors import Gaussian, ratio, regress, solve, substitute
+from msgpass.numerics.gaussians import Gaussian, ratio, regress, solve, substitute
 from msgpass.rules.gain import start
 from msgpass.rules.gain.prediction import Latents, Rest
 from msgpass.rules.gain.reading import Reader, Reading, part

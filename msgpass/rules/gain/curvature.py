@@ -12,9 +12,10 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from msgpass.ports import Inbox
-from msgpass.unit import Context, Fields
-from msgpass.units.error import ARGUMENT, MODULATOR, Error
+from msgpass.core.context import Context
+from msgpass.core.ports import Inbox
+from msgpass.core.unit import Fields
+from msgpass.units.continuous.error import ARGUMENT, MODULATOR, Error
 
 WIDEST = 64  # values in one block
 _MOST_SOFTENING = 1e3  # a gain beyond this many times an error's own variance would make the flow too stiff
@@ -57,7 +58,7 @@ def curvatures(every: Any, unit: Error, state: Fields, inbox: Inbox, context: Co
     own = [ARGUMENT + name for name in unit.own_arguments]
 
     def whitened(at: Fields) -> Any:
-        predicted = unit.prediction.value({name: at[ARGUMENT + name] for name in arguments})
+        predicted = unit.predicted({name: at[ARGUMENT + name] for name in arguments})
         return precision.whiten((at[unit.compared_port] - predicted)[None])[0]
 
     def doubt(port: str, note: str) -> Any:

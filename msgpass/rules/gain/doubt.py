@@ -9,8 +9,8 @@ import jax.numpy as jnp
 import numpy as np
 
 from msgpass.engine.network import RunState
-from msgpass.observer.factors import ratio
-from msgpass.observer.model import joined
+from msgpass.numerics.arrays import joined
+from msgpass.numerics.gaussians import ratio
 from msgpass.rules.gain.prediction import Latents, Motion, Rest, flow
 from msgpass.rules.gain.reading import Reader
 

@@ -9,12 +9,12 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from msgpass.core.context import Sample, Tick
 from msgpass.engine.network import Network, RunState
-from msgpass.observer.factors import solve
+from msgpass.numerics.gaussians import solve
 from msgpass.rules.gain.reading import Reader
-from msgpass.rules.gain.sample import Outcome
-from msgpass.unit import Sample, Tick
-from msgpass.units.signal import Signal
+from msgpass.rules.gain.sample import Taken
+from msgpass.units.continuous.signal import Signal
 
 
 class Hindsight(NamedTuple):
@@ -33,7 +33,7 @@ def signals(network: Network) -> list[str]:
     return [name for name, unit in network.units.items() if isinstance(unit, Signal)]
 
 
-def look_back(reader: Reader, take: Callable[[Network, RunState], tuple[RunState, Outcome]]) -> RunState:
+def look_back(reader: Reader, take: Callable[[Network, RunState], tuple[RunState, Taken]]) -> RunState:
     """Take the present sample, then the later ones on a copy. The result has moved by what those revealed."""
     network, carried = reader.network.assuming(steady=False, values_only=False), reader.carried
     hindsight: Hindsight = reader.state.memory.hindsight

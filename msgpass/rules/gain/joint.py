@@ -9,11 +9,12 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from msgpass.core.context import Tick
+from msgpass.core.generalized import with_orders
 from msgpass.engine.network import Network, RunState
-from msgpass.generalized import with_orders
-from msgpass.observer.factors import factorise
-from msgpass.observer.model import joined
-from msgpass.rules.base import Rule
+from msgpass.engine.rule import Rule
+from msgpass.numerics.arrays import joined
+from msgpass.numerics.gaussians import factorise
 from msgpass.rules.coordinates import Coordinates
 from msgpass.rules.field import Field
 from msgpass.rules.gain.doubt import Bends
@@ -21,16 +22,15 @@ from msgpass.rules.gain.hindsight import Hindsight, look_back, signals
 from msgpass.rules.gain.prediction import Latents
 from msgpass.rules.gain.reading import Reader, part
 from msgpass.rules.gain.roles import Roles
-from msgpass.rules.gain.sample import Outcome, Uncertainty, take
+from msgpass.rules.gain.sample import Taken, Uncertainty, take
 from msgpass.rules.gain.search import descend
 from msgpass.rules.gain.start import VAGUE
-from msgpass.unit import Tick
 
 _SETTLED = 1e-11  # the relative change of a covariance that counts as none
 _PROBE = 2.0**100  # beside an input this large, the constant part of an affine map is below rounding
 
 
-class Memory(NamedTuple):
+class Carried(NamedTuple):
     noise: Any  # what is expected of each smooth noise
     expected: Any  # the beliefs just before the sample, if any unit answers their errors
     uncertainty: Uncertainty
@@ -46,18 +46,23 @@ class JointGain(Rule):
     values_only = True
     centres_windows = False  # it looks ahead by smoothing
 
-    def __init__(self, roles: Roles, lookahead: int, substeps: int, learning: str) -> None:
-        self.roles, self.lookahead, self.substeps, self.learning = roles, lookahead, substeps, learning
+    explanation = (
+        "Each belief is first carried to the sample by its predicted motion, and then moves by its gain times the "
+        "signed sum of its messages there. The messages shown use the same edges, from the beliefs as they stood."
+    )
+
+    def __init__(self, roles: Roles, lookahead: int, substeps: int) -> None:
+        self.roles, self.lookahead, self.substeps = roles, lookahead, substeps
         self.can_settle = roles.linear and not lookahead
         # Standard deviations come with every sample, but recording them would slow the shortcut by a third.
         self.first_fields = ("mean",) if self.can_settle else ("mean", "std")
 
-    def start(self, network: Network, state: RunState) -> Memory:
+    def start(self, network: Network, state: RunState) -> Carried:
         reader, field = Reader(network, state, self.roles), Field(network, state, self.roles.states)
         latents, is_answered = Latents(reader), any(unit.answers_surprise for unit in network.units.values())
         noise, expected = jnp.zeros(latents.is_smooth.sum()), jnp.zeros(reader.size * is_answered)
         kept = field.beliefs.size + noise.size
-        return Memory(
+        return Carried(
             noise,
             expected,
             Uncertainty.first(reader, latents),
@@ -130,14 +135,14 @@ class JointGain(Rule):
     def __repr__(self) -> str:
         return f"Flow(gain from the joint covariance{f', lookahead={self.lookahead}' if self.lookahead else ''})"
 
-    def _sample(self, network: Network, state: RunState, bends: Bends | None = None) -> tuple[RunState, Outcome]:
+    def _sample(self, network: Network, state: RunState, bends: Bends | None = None) -> tuple[RunState, Taken]:
         reader, memory = Reader(network, state, self.roles), state.memory
         bends = bends or memory.bends.after(state, self.roles.smooth_inputs)
         is_smooth = Latents(reader).is_smooth
         smooth = np.eye(len(is_smooth))[is_smooth]
         found = take(reader, memory.noise @ smooth, memory.uncertainty, bends, self.substeps)
         kept = smooth @ found.noise, found.expected[: len(memory.expected)], found.uncertainty, bends
-        return found.state._replace(memory=Memory(*kept, *memory[len(kept) :])), found
+        return found.state._replace(memory=Carried(*kept, *memory[len(kept) :])), found
 
     def _linear_sample(self, network: Network, state: RunState) -> RunState:
         """Once the covariance has settled, a sample's work is one matrix, whose columns come from the full step."""
@@ -176,7 +181,7 @@ class JointGain(Rule):
         _, outputs, uncertainty, settled, shortcut = loop
         beliefs, noise, expected = jnp.split(outputs, cuts)
         return means.write(state, beliefs)._replace(
-            memory=Memory(noise, expected, uncertainty, bends, None, settled, shortcut)
+            memory=Carried(noise, expected, uncertainty, bends, None, settled, shortcut)
         )
 
 

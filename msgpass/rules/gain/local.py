@@ -9,20 +9,20 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 
-from msgpass.engine.network import Network, RunState, Wiring
-from msgpass.generalized import with_orders
-from msgpass.observer.factors import factorise
-from msgpass.ports import FEEDBACK_PORT
-from msgpass.rules.base import Rule
+from msgpass.core.generalized import with_orders
+from msgpass.core.ports import FEEDBACK_PORT
+from msgpass.core.unit import Fields, Unit
+from msgpass.engine.network import Network, RunState
+from msgpass.engine.rule import Rule
+from msgpass.numerics.gaussians import factorise
 from msgpass.rules.coordinates import Coordinates
 from msgpass.rules.descent import MOST_JOINT_VALUES, Descent, curvature_spread
 from msgpass.rules.field import Field
 from msgpass.rules.gain.curvature import curvatures, diagonal_of, in_blocks, through
 from msgpass.rules.gain.own import own_gain
 from msgpass.rules.residuals import whitened_errors
-from msgpass.unit import Fields, Unit
-from msgpass.units.error import Error
-from msgpass.units.state import State
+from msgpass.units.continuous.error import Error
+from msgpass.units.continuous.state import State
 
 _BEND, _OF_CHANGE = 0.3, 0.1  # how far an error may leave its linearisation: in standard deviations, and as a share
 _SHORTEST = 2.0**-12  # of an interval
@@ -34,14 +34,16 @@ class LocalGain(Rule):
     values_only = True
     posterior = Descent.posterior
 
-    def __init__(self, reason: str, lookahead: int, substeps: int, learning: str) -> None:
-        self.reason, self.lookahead, self.substeps, self.learning = reason, lookahead, substeps, learning
+    takes_populations = True
+    explanation = (
+        "Each belief moves along its own velocity, plus its gain times the signed sum of its messages. The gain is its "
+        "own variance. The messages shown are those at the start, and that flow is integrated over the interval."
+    )
 
-    @property
-    def takes_populations(self) -> bool:
-        return self.learning != "ideal"
+    def __init__(self, reason: str, lookahead: int, substeps: int) -> None:
+        self.reason, self.lookahead, self.substeps = reason, lookahead, substeps
 
-    def advice(self, wiring: Wiring) -> str:
+    def advice(self) -> str:
         return f"Each unit found its gain alone, as {self.reason}. Run a part that has the joint gain, or state a gain."
 
     def equip(self, network: Network, state: RunState) -> RunState:

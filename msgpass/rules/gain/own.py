@@ -9,11 +9,11 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from msgpass.observer.factors import factorise, ratio, solve
+from msgpass.core.unit import Fields
+from msgpass.numerics.gaussians import factorise, ratio, solve
+from msgpass.numerics.linear_flow import linear_flow
 from msgpass.rules.gain.curvature import as_diagonal, diagonal_of
-from msgpass.rules.linear_flow import linear_flow
-from msgpass.unit import Fields
-from msgpass.units.state import State
+from msgpass.units.continuous.state import State
 
 _SPEED = 12.0  # for each sample: the rate at which a cause or a velocity comes to rest
 _UNSURE = 1e4  # times the variance that one sample resolves or adds

@@ -12,11 +12,11 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from msgpass.observer.factors import solve
-from msgpass.observer.model import joined
+from msgpass.numerics.arrays import joined
+from msgpass.numerics.gaussians import solve
+from msgpass.numerics.linear_flow import linear_flow
 from msgpass.rules.gain.reading import Reader, Reading
-from msgpass.rules.linear_flow import linear_flow
-from msgpass.units.error import Error
+from msgpass.units.continuous.error import Error
 
 _DEGREE = 7  # right to 1e-9
 # The estimate of a step's error may be these shares of the noise that it adds, of the belief's spread, and of the
@@ -120,7 +120,7 @@ def flow(moving: Motion, step: Any) -> tuple[Any, Any, Any]:
     return change[:-1], onward[:-1, :-1], covariance[:-1, :-1]
 
 
-class Prediction(NamedTuple):
+class Predicted(NamedTuple):
     """Of the latents at the sample. The carried values stand first in `mean`, and the expected noise after them."""
 
     mean: Any
@@ -130,7 +130,7 @@ class Prediction(NamedTuple):
 
 def predict(
     reader: Reader, latents: Latents, start: Any, spread: Any, substeps: int
-) -> tuple[Prediction, tuple[Rest, Motion] | None]:
+) -> tuple[Predicted, tuple[Rest, Motion] | None]:
     """Each step follows the linearised flow exactly. How far the rate at its end is from that flow tells its error.
 
     Also returns the linearisation as the interval began, unless nothing outlasts a sample.
@@ -159,20 +159,20 @@ def predict(
         error = jnp.nan_to_num((jnp.abs(missed) / allowed).max(), nan=jnp.inf)
         moved = (
             (beliefs + resting.slopes @ missed, resting, after._replace(rate=after.rate + after.slopes @ missed)),
-            Prediction(end + missed, onward @ so_far.slopes, onward @ so_far.covariance @ onward.T + noise),
+            Predicted(end + missed, onward @ so_far.slopes, onward @ so_far.covariance @ onward.T + noise),
         )
         kept = jax.tree.map(lambda new, old: jnp.where(error <= 1, new, old), moved, loop[3:])
         factor = jnp.where(error > 30, 0.25, jnp.where(error > 1, 0.5, jnp.where(error < 0.1, 2.0, 1.0)))
         return done + jnp.where(error <= 1, share, 0.0), jnp.minimum(share * factor, 1 / substeps), count + 1, *kept
 
     # The starting guess stands at the first sample, where all noise is fresh.
-    first = Prediction(start, jnp.eye(latents.size), jnp.zeros((latents.size,) * 2))
+    first = Predicted(start, jnp.eye(latents.size), jnp.zeros((latents.size,) * 2))
     if not latents.remembered.size:
         return first, None
     if reader.roles.linear_between:  # then only an input's polynomial is not followed exactly, so take its middle
         _, _, moving = begun = moving_at(reader.beliefs(), start, 0.5)
         change, onward, noise = flow(moving._replace(rate=moving.after(0 * start, -interval / 2)), interval)
-        moved = Prediction(start + change, onward, noise)
+        moved = Predicted(start + change, onward, noise)
         return jax.tree.map(lambda new, old: jnp.where(tick.sample > 0, new, old), moved, first), begun[1:]
     begun = moving_at(reader.beliefs(), start, 0.0)
     done, *_, moved = jax.lax.while_loop(

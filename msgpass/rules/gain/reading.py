@@ -9,12 +9,13 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from msgpass.core.ports import FEEDBACK_PORT
+from msgpass.core.structure import end_to_end
 from msgpass.engine.network import Network, RunState
-from msgpass.observer.model import joined
-from msgpass.ports import FEEDBACK_PORT
+from msgpass.numerics.arrays import joined
 from msgpass.rules.field import Field
 from msgpass.rules.gain.roles import Roles
-from msgpass.units.error import Error
+from msgpass.units.continuous.error import Error
 
 
 class Affine(NamedTuple):
@@ -48,7 +49,7 @@ class Reader:
         self.network, self.state, self.roles = network.assuming(values_only=True), state, roles
         sizes = {name: state.units[name]["mean"].shape[1] for name in roles.states}
         free = [*roles.dynamic, *(name for name in roles.states if name not in roles.dynamic)]
-        self.places = _end_to_end(
+        self.places = _indices(
             {(name, 0): sizes[name] for name in roles.dynamic}
             | {(name, int(name in roles.dynamic)): sizes[name] for name in free}
         )
@@ -56,7 +57,7 @@ class Reader:
         self.size = self.carried + self.free
         self.generators = {error: state for state, error in roles.generators}
         shapes = {name: jax.eval_shape(lambda n=name: self._whitened(state, n)) for name in roles.measured}
-        self.rows = _end_to_end(
+        self.rows = _indices(
             {error: sizes[state] for error, state in self.generators.items()}
             | {name: shape.size for name, shape in shapes.items()}
         )
@@ -180,6 +181,5 @@ def part(array: Any, place: np.ndarray) -> Any:
     return array[place[0] : place[-1] + 1] if len(place) else array[:0]
 
 
-def _end_to_end(sizes: dict[Any, int]) -> dict[Any, np.ndarray]:
-    ends = np.cumsum(list(sizes.values()), dtype=int)
-    return {key: np.arange(end - size, end) for (key, size), end in zip(sizes.items(), ends)}
+def _indices(sizes: dict[Any, int]) -> dict[Any, np.ndarray]:
+    return {key: np.arange(place.start, place.stop) for key, place in end_to_end(sizes).items()}

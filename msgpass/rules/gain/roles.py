@@ -7,13 +7,13 @@ from dataclasses import dataclass
 
 import networkx as nx
 
-from msgpass.engine.network import Routes, Wiring
-from msgpass.observer.layout import Layout
-from msgpass.ports import FEEDBACK_PORT, Edge
-from msgpass.unit import Unit
-from msgpass.units.error import ARGUMENT, MODULATOR, Error
-from msgpass.units.signal import Input
-from msgpass.units.state import State
+from msgpass.core.ports import FEEDBACK_PORT, Edge
+from msgpass.core.unit import Unit
+from msgpass.engine.wiring import Routes, Wiring
+from msgpass.solvers.gaussian.layout import Layout
+from msgpass.units.continuous.error import ARGUMENT, MODULATOR, Error
+from msgpass.units.continuous.signal import Input
+from msgpass.units.continuous.state import State
 
 # A sample costs the cube of the values and channels, and compiling grows with the units.
 MOST_UNITS, MOST_VALUES, MOST_CHANNELS = 64, 48, 400
@@ -40,12 +40,12 @@ class Roles:
 
 def moving_states(wiring: Wiring) -> set[str]:
     moved = {name for step in wiring.schedule if step.verb == "move" for name in step.units}
-    return {name for name, unit in zip(wiring.names, wiring.units) if name in moved and isinstance(unit, State)}
+    return {name for name, unit in wiring.by_name.items() if name in moved and isinstance(unit, State)}
 
 
 def obstacle(wiring: Wiring) -> str | None:
     """Why a circuit cannot have the joint gain, or None if it can."""
-    units = dict(zip(wiring.names, wiring.units))
+    units = wiring.by_name
     sizes = {
         "units": (sum(isinstance(unit, State | Error) for unit in wiring.units), MOST_UNITS),
         "state values": (sum(unit.initial.size for unit in wiring.units if isinstance(unit, State)), MOST_VALUES),
@@ -70,7 +70,7 @@ def obstacle(wiring: Wiring) -> str | None:
 
 
 def roles_of(wiring: Wiring) -> Roles:
-    units, edges = dict(zip(wiring.names, wiring.units)), wiring.edges
+    units, edges = wiring.by_name, wiring.edges
     states = moving_states(wiring)
     live = _live_edges(wiring)
     inputs = [i for i in live if edges[i].target in states and edges[i].target_port == FEEDBACK_PORT]
@@ -121,7 +121,7 @@ def roles_of(wiring: Wiring) -> Roles:
 def _factors(wiring: Wiring, states: set[str]) -> list[str]:
     """Those that read a state or send to one."""
     ends = {end for edge in wiring.edges if {edge.source, edge.target} & states for end in (edge.source, edge.target)}
-    return [name for name, unit in zip(wiring.names, wiring.units) if unit.role == "factor" and name in ends]
+    return [name for name, unit in wiring.by_name.items() if unit.role == "factor" and name in ends]
 
 
 def _is_affine(unit: Unit, name: str, states: set[str], edges: Sequence[Edge]) -> bool:
@@ -129,7 +129,7 @@ def _is_affine(unit: Unit, name: str, states: set[str], edges: Sequence[Edge]) -
     if not isinstance(unit, Error) or type(unit).update is not Error.update:
         return unit.linear
     ports = {edge.target_port for edge in edges if edge.target == name and edge.source in states}
-    return unit.prediction.function.is_affine_in([key for key in unit.prediction.shapes if ARGUMENT + key in ports])
+    return unit.is_affine_in([key for key in unit.prediction.shapes if ARGUMENT + key in ports])
 
 
 def _is_reply(edge: Edge, source: Unit) -> bool:
@@ -138,7 +138,7 @@ def _is_reply(edge: Edge, source: Unit) -> bool:
 
 
 def _live_edges(wiring: Wiring) -> list[int]:
-    routes, roles = Routes(wiring.edges), {name: unit.role for name, unit in zip(wiring.names, wiring.units)}
+    routes, roles = Routes(wiring.edges), {name: unit.role for name, unit in wiring.by_name.items()}
     sent = {index for step in wiring.schedule if step.verb == "send" for index in routes.sent_by(*step[2:])}
     updated = {name for step in wiring.schedule if step.verb != "send" for name in step.units}
     return [
@@ -150,6 +150,6 @@ def _live_edges(wiring: Wiring) -> list[int]:
 
 def _hearing_order(wiring: Wiring, graph: nx.DiGraph) -> list[str]:
     """Every unit, by how many edges lead to it from the data. Those that no data reach come last."""
-    senses = [name for name, unit in zip(wiring.names, wiring.units) if unit.sensory]
+    senses = [name for name, unit in wiring.by_name.items() if unit.sensory]
     depth = {name: depth for depth, layer in enumerate(nx.bfs_layers(graph, senses)) for name in layer}
     return sorted(wiring.names, key=lambda name: depth.get(name, len(graph)))

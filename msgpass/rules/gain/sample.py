@@ -7,13 +7,13 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 
+from msgpass.core.generalized import with_orders
 from msgpass.engine.network import RunState
-from msgpass.generalized import with_orders
-from msgpass.observer.factors import Gaussian, factorise
-from msgpass.observer.model import joined
+from msgpass.numerics.arrays import joined
+from msgpass.numerics.gaussians import Gaussian, factorise
 from msgpass.rules.gain import doubt, start
 from msgpass.rules.gain.correction import Correction, correct
-from msgpass.rules.gain.prediction import Latents, Motion, Prediction, Rest, motion, predict, rest
+from msgpass.rules.gain.prediction import Latents, Motion, Predicted, Rest, motion, predict, rest
 from msgpass.rules.gain.reading import Reader, Reading
 from msgpass.rules.gain.search import search
 
@@ -38,7 +38,7 @@ class Uncertainty(NamedTuple):
         return cls(remembered, start.Widths(zero, zero, zero, zero > 0), square, square, jnp.ones(reader.size, bool))
 
 
-class Outcome(NamedTuple):
+class Taken(NamedTuple):
     state: RunState
     noise: Any  # what is expected of each latent's noise
     expected: Any  # the beliefs just before the sample
@@ -60,7 +60,7 @@ class _Pass(NamedTuple):
     before: Any
 
 
-def take(reader: Reader, noise: Any, known: Uncertainty, bends: doubt.Bends, substeps: int) -> Outcome:
+def take(reader: Reader, noise: Any, known: Uncertainty, bends: doubt.Bends, substeps: int) -> Taken:
     """From the beliefs in the reader's state, with `noise` and `known` as the last sample left them."""
     latents, carried = Latents(reader), reader.carried
     last = known.remembered._replace(loadings=latents.remembered.T @ known.remembered.loadings)
@@ -94,7 +94,7 @@ def take(reader: Reader, noise: Any, known: Uncertainty, bends: doubt.Bends, sub
     else:
         beliefs, found = search(reader, jax.jit(propose), point)
     correction, loose = found.correction, found.resting.loose[: reader.size]
-    return Outcome(
+    return Taken(
         _with_derivatives(reader, beliefs, found.resting, found.moving),
         jnp.where(latents.is_smooth, correction.noise, 0.0),
         found.expected,
@@ -107,7 +107,7 @@ def take(reader: Reader, noise: Any, known: Uncertainty, bends: doubt.Bends, sub
 
 def _predict_with_doubt(
     reader: Reader, latents: Latents, noise: Any, known: Uncertainty, last: Gaussian, bends: doubt.Bends, substeps: int
-) -> Prediction:
+) -> Predicted:
     carried, spread = reader.carried, jnp.sqrt(last.loadings**2 @ last.variances)
     predicted, begun = predict(
         reader, latents, jnp.append(reader.beliefs()[:carried], noise[carried:]), spread, substeps

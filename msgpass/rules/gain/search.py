@@ -9,7 +9,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from msgpass.observer.factors import solve
+from msgpass.numerics.gaussians import solve
 from msgpass.rules.gain.reading import Reader, Reading
 
 _MOST_ITERATIONS = 60

@@ -12,8 +12,8 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from msgpass.observer.factors import ratio, unless
-from msgpass.observer.model import joined
+from msgpass.numerics.arrays import joined
+from msgpass.numerics.gaussians import ratio, unless
 from msgpass.rules.gain.prediction import Latents, Rest, flow, motion
 from msgpass.rules.gain.reading import Reader, Reading
 

@@ -3,7 +3,7 @@ import types
 import numpy as np
 import pytest
 
-from msgpass.tracing.watch import Watch
+from msgpass.tracing.watch import Surroundings
 
 RATE = 1.0
 
@@ -13,7 +13,7 @@ def helper(x):
 
 
 def test_a_global_behind_a_helper(monkeypatch):
-    watch = Watch(lambda x: np.sin(helper(x)))
+    watch = Surroundings(lambda x: np.sin(helper(x)))
     assert watch.is_unchanged()
     monkeypatch.setitem(globals(), "RATE", 2.0)
     assert not watch.is_unchanged()
@@ -21,7 +21,7 @@ def test_a_global_behind_a_helper(monkeypatch):
 
 def test_an_array_changed_in_place_and_a_rebound_variable():
     weights, scale = np.eye(2), 1.0
-    in_place, rebound = Watch(lambda x, w=weights: w @ x), Watch(lambda x: scale * x)
+    in_place, rebound = Surroundings(lambda x, w=weights: w @ x), Surroundings(lambda x: scale * x)
     assert in_place.is_unchanged() and rebound.is_unchanged()
     weights[0, 1] = scale = 2.0
     assert not in_place.is_unchanged() and not rebound.is_unchanged()
@@ -29,4 +29,4 @@ def test_an_array_changed_in_place_and_a_rebound_variable():
 
 @pytest.mark.parametrize("held", [types.SimpleNamespace(k=1), {"k": 1}, [1], (1, [2])])
 def test_what_cannot_be_watched_is_never_vouched_for(held):
-    assert not Watch(lambda x: (x, held)).is_unchanged()
+    assert not Surroundings(lambda x: (x, held)).is_unchanged()

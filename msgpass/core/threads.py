@@ -1,0 +1,28 @@
+"""Independent calls of compiled code, which lets go of Python's lock, on all the processor's cores."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import TypeVar
+
+from msgpass.xla import own_settings
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+WORTH_THREADS = 2e-3  # seconds of work, which is several times what starting them takes
+
+
+def on_cores(function: Callable[[Item], Result], items: Sequence[Item], *, worth: bool) -> Iterator[Result]:
+    """The results in order. Calls that have not begun are dropped if the rest are never asked for."""
+    if not worth or min(CORES, len(items)) < 2:
+        yield from map(function, items)
+        return
+    pool = ThreadPoolExecutor(min(CORES, len(items)))
+    try:
+        yield from pool.map(own_settings()(function), items)
+    finally:
+        pool.shutdown(wait=False, cancel_futures=True)

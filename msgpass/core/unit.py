@@ -1,0 +1,263 @@
+"""The protocol between a unit and the scheduler. A new kind of unit is one subclass of `Unit`."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from types import SimpleNamespace
+from typing import Any, ClassVar, Literal, NamedTuple, Protocol
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from msgpass.core import checks
+from msgpass.core.context import Context, Sample
+from msgpass.core.errors import DivergenceError, InputError, StoppedError, unknown_name
+from msgpass.core.ports import Edge, Inbox, Port
+from msgpass.core.structure import Structured
+
+Fields = dict[str, Any]  # a unit's run state, or its report: arrays by name
+NOT_FINITE = 4096  # the fault code of a value that is no longer a number; codes for its causes lie above
+Role = Literal["source", "factor", "belief"]
+
+
+class Description(NamedTuple):
+    """What a trace keeps of a unit."""
+
+    kind: str
+    role: str
+    labels: tuple[Any, ...] | None = None
+
+
+class Builder(Protocol):
+    """What a unit may use of the `Circuit` that it is being added to."""
+
+    @property
+    def orders(self) -> int: ...
+    @property
+    def smoothness(self) -> float | None: ...
+    def __getitem__(self, name: str) -> Unit: ...
+    def __iter__(self) -> Iterator[str]: ...
+    def __contains__(self, name: object) -> bool: ...
+    def edges(self, source: str | None = None, target: str | None = None) -> list[Edge]: ...
+    def add(self, name: str, unit: Unit) -> str: ...
+
+    @property
+    def connect(self) -> Callable[..., Edge]: ...
+    @property
+    def link(self) -> Callable[..., None]: ...
+    @property
+    def pace(self) -> Callable[..., None]: ...
+
+
+class Unit(Structured):
+    """A node of a circuit: ports, and pure functions of the messages that arrive at them.
+
+    Keep numbers in NumPy arrays on `self`: they can change without compiling again. The run methods are traced by
+    JAX, so they use `jax.numpy` and return new states with the same fields and shapes.
+    """
+
+    kind: ClassVar[str] = "unit"
+    # Places the unit in the derived schedule. Sources send first, factors update and send in the forward pass,
+    # and beliefs update, move and send in the backward pass.
+    role: ClassVar[Role] = "belief"
+    # The unit may take a shortcut unless `mode.careful`. Any fault then repeats the run carefully.
+    has_shortcut: bool = False
+    addresses_edges: ClassVar[bool] = False  # `send_along` gives each edge of a port its own message
+
+    # Large circuits run alike units of this class as one array operation. Edges into its port "input" are then
+    # summed before it sees them, and it may keep no unit names outside a `Request` or `Names`.
+    runs_in_populations: ClassVar[bool] = False
+    stored: tuple[str, ...] = ()  # more fields of its report that every run stores
+
+    inputs: Mapping[str, Port] = {}  # the first of each is the default for `Circuit.connect`
+    outputs: Mapping[str, Port] = {}
+    moving: tuple[str, ...] = ()  # the fields of the state that `rates` moves
+    linear: bool = False  # messages and rates are affine in the inbox and the moving fields, and read nothing else
+    width: int = 0  # numbers in one encoded sample; 0 for a unit that takes no data
+    sensory: bool = False  # its data are evidence: the bottom of the circuit
+    required: bool = False  # a run is refused without a record for it
+    inferred: bool = False  # its "mean" is a variable of F, and moves at the rule's gain
+    parameter_like: bool = False  # constant on the time scale of states, so it has no derivatives
+    is_precision: bool = False
+    answers_surprise: bool = False  # the default gain moves it by the errors that the beliefs have yet to answer
+    labels: tuple[Any, ...] | None = None  # of its components
+    derived = ["inputs", "outputs", "linear", "moving", "labels"]
+    # The methods that a subclass may redefine and still be solved. Any other holds equations that solvers assume.
+    redefinable: ClassVar[list[str]] = [
+        *("bind", "wire", "check", "example", "describe", "settings", "set", "identity", "equation"),
+        *("encode", "explain", "prepare", "report", "fault"),
+    ]
+
+    def _flatten(self) -> tuple[list[Any], tuple[str, ...]]:
+        values, names = super()._flatten()
+        # JAX sorts the keys of a dict, and the order of ports matters.
+        for index in (names.index(name) for name in ("inputs", "outputs") if name in names):
+            values[index] = values[index] if type(values[index]) is Ports else Ports(values[index])
+        return values, names
+
+    # Building
+
+    def bind(self, circuit: Builder) -> None:
+        """Take sizes and settings from the circuit, and declare ports. Called on the circuit's private copy."""
+
+    def wire(self, name: str, circuit: Builder) -> None:
+        """Add the edges, and any other units, that come with this one."""
+
+    def check(self, edges: Sequence[Edge]) -> None:
+        """Refuse to run with these incoming edges, after any lesions."""
+
+    def example(self) -> np.ndarray:
+        """A typical value, as a function that reads this unit is given it."""
+        return np.zeros(next(iter(self.outputs.values())).shape[-1])
+
+    def describe(self) -> Description:
+        return Description(self.kind, self.role, self.labels)
+
+    def settings(self) -> dict[str, Any]:
+        """The values in force, for the circuit's summary."""
+        return {name: value for name, value in vars(self).items() if isinstance(value, np.ndarray | int | float)}
+
+    def set(self, name: str, value: Any) -> None:
+        """Change one value, for `Circuit.with_values`."""
+        arrays = {key: old for key, old in vars(self).items() if isinstance(old, np.ndarray)}
+        if name not in arrays:
+            raise unknown_name("value", name, arrays)
+        setattr(self, name, like(arrays[name], value, name))
+
+    # Data, in NumPy
+
+    def encode(self, record: Any, first: int) -> np.ndarray:
+        """Check a record whose first sample is numbered `first`, and return it as (samples, width); NaN is missing."""
+        raise NotImplementedError(f"{type(self).__name__} has a width, so it must define encode().")
+
+    def gaps(self, encoded: np.ndarray) -> np.ndarray | None:
+        """The samples at which missing data change a linear unit's equations."""
+        return None
+
+    def draws(self, samples: int, dt: float, random: np.random.Generator) -> Iterator[np.ndarray] | None:
+        """For a unit that makes its own random data: endless blocks of `samples` encoded rows."""
+        return None
+
+    def explain(self, fault: int, name: str, where: str) -> StoppedError:
+        return DivergenceError(
+            f"The run diverged at unit {name!r} at {where}: its value is no longer finite. Look for an unstable f, "
+            "an excitatory loop, or a function that has no value or no derivative there."
+        )
+
+    # Running, in JAX
+
+    def prepare(self, context: Context) -> None:
+        """Store on `self` whatever can be computed once, before the first sample."""
+
+    def start(self, context: Context) -> Fields:
+        return {}
+
+    def observe(self, state: Fields, sample: Sample | None, inbox: Inbox, context: Context) -> Fields:
+        """Begin a new sample. This is the only call that is made exactly once for each."""
+        return state
+
+    def update(self, state: Fields, inbox: Inbox, context: Context) -> Fields:
+        """Jump to a new value."""
+        return state
+
+    def send(self, port: str, state: Fields, inbox: Inbox, context: Context) -> Any:
+        """The message that leaves a port: an array, or a dict with the array under "value" and notes beside it."""
+        raise NotImplementedError(f"{type(self).__name__} has outputs, so it must define send().")
+
+    def send_along(self, edge: Edge, state: Fields, inbox: Inbox, context: Context) -> Any:
+        return self.send(edge.source_port, state, inbox, context)
+
+    def is_restless(self, state: Fields) -> Any:
+        """Whether a `repeat` step goes round again. It must become false in the end."""
+        return False
+
+    def rates(self, state: Fields, inbox: Inbox, context: Context) -> Fields:
+        """The rate of change of each moving field. A source's must be linear in its own fields alone."""
+        return {}
+
+    def limit(self, state: Fields, context: Context) -> Fields:
+        """Bring the state back within its bounds after a move."""
+        return state
+
+    def whitened_error(self, state: Fields, inbox: Inbox, context: Context) -> jax.Array | None:
+        """A vector r with ½ rᵀr as this unit's term of F. Standard deviations come from its Jacobian."""
+        return None
+
+    def report(self, state: Fields, inbox: Inbox, context: Context) -> Fields:
+        """What traces record. Arrays with two or more axes have orders first; "energy" adds to the free energy."""
+        return dict(state)
+
+    def fault(self, state: Fields, inbox: Inbox, context: Context) -> Any:
+        """0, or a code for `explain`. The highest code in the circuit is the one reported."""
+        total = sum(jnp.sum(value) for value in jax.tree.leaves(state))
+        return jnp.where(jnp.isfinite(total), 0, NOT_FINITE)
+
+    # For a rule with arithmetic of its own. A population of alike units does each of these for every member.
+
+    def each(self, function: Callable[..., Any], arguments: Any = ()) -> Any:
+        return function(self, arguments)
+
+    def apply(self, function: Callable[..., Any], state: Any, inbox: Inbox, context: Context) -> Any:
+        return function(self, state, inbox, context)
+
+    def arriving(self, function: Callable[[Any, Any], Any], weight: Any, sent: Any) -> Any:
+        """`function(weight, sent)` for an edge into this unit."""
+        return function(weight, sent)
+
+
+def keeps_numbers(encode: Any) -> Any:
+    """Marks an `encode` that returns `width` finite numbers as they are, with no gaps. A step then skips the call."""
+    encode.keeps_numbers = True
+    return encode
+
+
+class Request(SimpleNamespace):
+    """Arguments that a unit keeps only until `bind` and `wire` have read them. Compiled code never sees them."""
+
+    def __init__(self, /, **arguments: Any) -> None:
+        copied = jax.tree.map(lambda leaf: np.array(leaf) if isinstance(leaf, np.ndarray) else leaf, arguments)
+        super().__init__(**copied)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Request)
+
+    def __hash__(self) -> int:  # type: ignore[override]
+        return 0
+
+
+class Names(dict[str, str]):
+    """The units that a unit was wired to, by argument. Edges say the same to compiled code, which ignores these."""
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Names)
+
+    def __hash__(self) -> int:  # type: ignore[override]
+        return 0
+
+
+class Ports(Mapping[str, Port]):
+    """Ports by name, in order, as one piece of structure."""
+
+    def __init__(self, ports: Mapping[str, Port]) -> None:
+        self._ports = dict(ports)
+
+    def __getitem__(self, name: str) -> Port:
+        return self._ports[name]
+
+    def __iter__(self) -> Any:
+        return iter(self._ports)
+
+    def __len__(self) -> int:
+        return len(self._ports)
+
+    def __hash__(self) -> int:
+        return hash(tuple(self._ports.items()))
+
+
+def like(old: np.ndarray, value: Any, what: str) -> np.ndarray:
+    """A finite replacement for an array: the same shape, or one number for every entry."""
+    new = checks.finite(value, what)
+    if new.size != 1 and new.shape != old.shape:
+        raise InputError(f"{what} has shape {old.shape}, but the new value has shape {new.shape}.")
+    return np.full(old.shape, new.item()) if new.size == 1 else new

@@ -1,0 +1,1 @@
+"""Users' data, checked and laid out in rows: records, batches, clocks, dates and frames."""

@@ -1,0 +1,119 @@
+"""Starting a circuit under a rule, and the one runner that takes it through a whole record."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Collection, Mapping
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+
+from msgpass.core.errors import InputError
+from msgpass.core.structure import Skeleton
+from msgpass.core.unit import NOT_FINITE, Unit
+from msgpass.data.records import CLOCK, POSITION
+from msgpass.engine.blueprint import Blueprint
+from msgpass.engine.grouped import GroupedProgram
+from msgpass.engine.loop import LoopResult
+from msgpass.engine.program import Program
+from msgpass.engine.recording import Selection
+from msgpass.engine.rule import Rule
+from msgpass.xla import own_settings
+
+_MOST_SINGLE_UNITS = 2000
+_KEPT_PROGRAMS = 128
+_KEPT_LAUNCHES = 8
+
+_program = functools.lru_cache(_KEPT_PROGRAMS)(Program)
+
+
+class Launch(NamedTuple):
+    """A program with the packed numbers that start a run."""
+
+    program: Program | GroupedProgram
+    constants: list[Any]
+    state: list[Any]
+    settings: list[Any]  # the packed rule and interval
+    rule: Rule  # with whatever it left to the circuit decided
+    careful: bool
+
+    @property
+    def method(self) -> str:
+        """The rule and the learner that run."""
+        return f"{self.rule!r}, learning by {self.rule.learner}" if self.rule.learner else repr(self.rule)
+
+
+def launch(blueprint: Blueprint, rule: Rule, dt: float, *, careful: bool) -> Launch:
+    if not isinstance(rule, Rule):
+        raise InputError(f"rule must be a rule, such as mp.Flow() or mp.Euler(), not {rule!r}.")
+    leaves, layout = jax.tree.flatten(rule)
+    key = (layout, dt, careful, *((leaf.shape, leaf.tobytes()) if hasattr(leaf, "shape") else leaf for leaf in leaves))
+    if (found := blueprint.launches.get(key)) is None:
+        if len(blueprint.launches) >= _KEPT_LAUNCHES:
+            blueprint.launches.clear()
+        with own_settings():
+            found = blueprint.launches[key] = _start(blueprint, rule.suited_to(blueprint.wiring), dt, careful)
+    return found
+
+
+def _start(blueprint: Blueprint, rule: Rule, dt: float, careful: bool) -> Launch:
+    skeleton = Skeleton(setup := (rule, np.array(dt)))
+    settings = skeleton.pack(setup, np)
+    merges = rule.takes_populations and not (rule.learner and rule.learner.reads_whole_circuit)
+    grouping = blueprint.grouping if merges else None
+    if grouping is None and len(blueprint.units) > _MOST_SINGLE_UNITS:
+        raise InputError(
+            f"The circuit's {len(blueprint.units):,} units would be compiled one by one, and the limit for that is "
+            f"{_MOST_SINGLE_UNITS:,}. Larger circuits need Flow or Euler, the derived schedule, no conditions, and "
+            "only the built-in continuous units."
+        )
+    structure, values = blueprint.packed if grouping is None else blueprint.packed_groups
+    compiled = _program(structure, skeleton, careful)
+    constants, state = compiled.start(values, settings)
+    program = compiled if grouping is None else GroupedProgram(compiled, grouping, blueprint.wiring)
+    return Launch(program, constants, state, settings, rule, careful)
+
+
+@own_settings()
+def run_record(
+    blueprint: Blueprint,
+    rule: Rule,
+    dt: float,
+    streams: Mapping[str, Any],
+    count: int,
+    selection: Selection,
+    *,
+    careful: bool = False,
+    varying: Collection[str] | None = None,
+    units: Collection[Unit] | None = None,
+) -> tuple[Launch, LoopResult]:
+    """Perform the schedule on `count` samples, or until a unit reports a fault.
+
+    Unless `careful`, units may take their shortcuts, and any fault then repeats the run without them. The shortcuts
+    check only the beliefs for underflow, so other fields are always computed carefully. `varying` names the units that
+    have records, where the rule may settle. `units` have the structure of the blueprint's own, and other values.
+    """
+    steady = np.shape(streams[CLOCK])[1] == 1
+
+    def attempt(careful: bool, count: int, *, explaining: bool = False) -> tuple[Launch, LoopResult]:
+        started = launch(blueprint, rule, dt, careful=careful)
+        constants, state = started.constants, started.state
+        if units is not None:
+            assert isinstance(started.program, Program)
+            values = blueprint.packed[0].pack(blueprint.wiring._replace(units=tuple(units)), np)
+            constants, state = started.program.start(values, started.settings)
+        settles = steady and varying is not None and started.rule.may_settle(varying)
+        loop = started.program.loop(
+            selection, steady=steady, restarts=POSITION in streams, explaining=explaining, settles=settles
+        )
+        return started, loop.run(constants, state, streams, count)
+
+    hasty = blueprint.has_shortcut and selection.group == "beliefs" and not careful
+    started, outcome = attempt(not hasty, count)
+    if hasty and outcome.faults is not None:
+        started, outcome = attempt(True, count)
+    if outcome.faults is not None and outcome.faults.max() == NOT_FINITE:
+        explained = attempt(True, outcome.done + 1, explaining=True)[1]
+        outcome = outcome if explained.faults is None else explained
+    return started, outcome

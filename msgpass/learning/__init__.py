@@ -1,1 +1,0 @@
-"""Online learning of parameters and log precisions, with no rate to tune."""

@@ -1,0 +1,1 @@
+"""Linear algebra and noise, with no knowledge of circuits."""

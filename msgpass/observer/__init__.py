@@ -1,1 +1,0 @@
-"""The ideal observer: exact Gaussian inference on the same circuits."""

@@ -1,0 +1,1 @@
+"""What the calls return: NumPy arrays by name, with no engine inside."""

@@ -1,0 +1,39 @@
+"""The E step of Baum-Welch: a sweep back that also gathers expected counts."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import jax.numpy as jnp
+
+from msgpass.core.context import Context
+from msgpass.core.ports import Inbox
+from msgpass.core.unit import Fields
+from msgpass.solvers.discrete.kernels.backward import BACKWARD
+from msgpass.units.categorical.emission import Emission
+from msgpass.units.categorical.node import Variant
+from msgpass.units.categorical.tabular import COUNTS, Tabular
+
+
+class CountingTable(Variant, Tabular):
+    @property
+    def counted(self) -> tuple[str, ...]:
+        return self.table_names
+
+    def is_informed(self, state: Fields, inbox: Inbox, context: Context) -> Any:
+        return True
+
+    def fault(self, state: Fields, inbox: Inbox, context: Context) -> Any:
+        # The compiled loop keeps only what a record or a fault depends on, and counts are read at its end.
+        return jnp.isnan(sum(state[name + COUNTS].ravel()[0] for name in self.counted))
+
+
+class CountingEmission(Variant, Emission):
+    stored = ("converged", "weights", "data")
+
+    def report(self, state: Fields, inbox: Inbox, context: Context) -> Fields:
+        found = {"weights": self.weights(state, inbox, context), "data": self.data(inbox, context)}
+        return super().report(state, inbox, context) | found
+
+
+COUNTING = (CountingTable, CountingEmission, *BACKWARD)

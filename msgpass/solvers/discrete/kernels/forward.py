@@ -1,0 +1,35 @@
+"""The forward algorithm, keeping α for the way back."""
+
+from __future__ import annotations
+
+import jax.numpy as jnp
+
+from msgpass.core.context import Context
+from msgpass.core.ports import Inbox
+from msgpass.core.unit import Fields
+from msgpass.solvers.discrete.kernels.common import FUTURE, HeldStill, SweptTransition
+from msgpass.units.categorical.factor import Factor
+from msgpass.units.categorical.node import Variant
+
+
+class ForwardTransition(SweptTransition):
+    """Loopy propagation goes forward more than once, and is then given the β that the last sweep back found."""
+
+    def columns(self) -> dict[str, int]:
+        return self.memories_given(FUTURE if self.place.loopy else "")
+
+    def start(self, context: Context) -> Fields:
+        return super().start(context) | (self.flat_memories(FUTURE, context) if self.place.loopy else {})
+
+    def report(self, state: Fields, inbox: Inbox, context: Context) -> Fields:
+        kept = [self.remembered(port, state, inbox, context).ravel() for port in self.place.memories]
+        return super().report(state, inbox, context) | ({"memory": jnp.concatenate(kept)} if kept else {})
+
+
+class Predicting(Variant, Factor):
+    """For a forecast, which stores what the likelihoods predict."""
+
+    stored = ("converged", "prediction", "prediction_std")
+
+
+FORWARD = (ForwardTransition, HeldStill)

@@ -1,0 +1,1 @@
+"""The ideal observer: Kalman filtering, Rauch-Tung-Striebel smoothing, forecasts and draws."""

@@ -1,0 +1,1 @@
+"""Units that carry one number for each value of a discrete variable."""

@@ -1,0 +1,117 @@
+"""A likelihood given as a plain function."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, Self
+
+import jax.numpy as jnp
+import numpy as np
+
+from msgpass.core import checks
+from msgpass.core.context import Context
+from msgpass.core.errors import FunctionError, WiringError, listing, unknown_name
+from msgpass.core.ports import Inbox, Port
+from msgpass.core.structure import end_to_end
+from msgpass.core.unit import Builder, Fields, Request, like
+from msgpass.tracing.function import arguments_of
+from msgpass.units.categorical.emission import Emission
+from msgpass.units.categorical.factor import ports_for, sent_by
+from msgpass.units.continuous.prediction import Prediction
+
+
+class CustomLikelihood(Emission):
+    """`log_density` returns one log density for each state, in plain NumPy. It is skipped if a channel is missing.
+
+    Its arguments are matched by name: to `params`, to `inputs` (argument: unit), or else to the observation or known
+    input of that name. For `mp.sample`, `draw(random, state, ...)` returns one sample, and may take the same
+    parameters and known inputs.
+    """
+
+    kind = "custom likelihood"
+    identified_by = ["density", "ports"]
+    learns_by_default = False
+
+    def __init__(
+        self,
+        observation: str,
+        state: str | Sequence[str],
+        log_density: Callable[..., Any],
+        *,
+        params: Mapping[str, Any] | None = None,
+        inputs: Mapping[str, str] | None = None,
+        draw: Callable[..., Any] | None = None,
+    ) -> None:
+        self.request = Request(
+            observation=observation,
+            units=ports_for(belief=state),
+            function=log_density,
+            params=dict(params or {}),
+            inputs=dict(inputs or {}),
+            draw=draw,
+        )
+
+    def bind(self, circuit: Builder) -> None:
+        super().bind(circuit)
+        request = self.request
+        self.density = Prediction(request.function, request.inputs, request.params, circuit)
+        title, sources = self.density.function.title, self.density.sources
+        if unused := [
+            name for name in (*request.params, *request.inputs) if name not in self.density.function.arguments
+        ]:
+            raise WiringError(f"{title} has no argument named {listing(unused)}.")
+        if request.observation not in sources.values():
+            raise WiringError(f"{title} must have an argument named {request.observation!r}, for the observation.")
+        if self.density.size != np.prod(self.sizes):
+            raise WiringError(
+                f"{title} returns {self.density.size} values, but there are {np.prod(self.sizes)} states."
+            )
+        self.ports = {a: "value" if source == request.observation else f"argument:{a}" for a, source in sources.items()}
+        for argument, source in sources.items():
+            if source != request.observation:
+                if circuit[source].role != "source" or circuit[source].sensory or sent_by(circuit[source]):
+                    raise WiringError(f"Argument {argument!r} reads {source!r}, which is not a known input.")
+                self.inputs = {**self.inputs, self.ports[argument]: Port((1, circuit[source].width), sign=-1)}
+        self.learnable = tuple(self.density.params)
+
+    def wire(self, name: str, circuit: Builder) -> None:
+        super().wire(name, circuit)
+        for argument, port in self.ports.items():
+            if port != "value":
+                circuit.connect(self.density.sources[argument], name, target_port=port)
+
+    def settings(self) -> dict[str, Any]:
+        return {"log_density": self.density.function} | self.density.params
+
+    def set(self, name: str, value: Any) -> None:
+        if name not in self.density.params:
+            raise unknown_name("value", name, self.density.params)
+        self.density.params[name] = like(self.density.params[name], value, name)
+
+    def holding(self, values: Fields) -> Self:
+        unit = self.twin()
+        unit.density.params |= values
+        return unit
+
+    def log_density(self, value: Any) -> Any:
+        """`value` holds all its arguments end to end, as `data` gives them."""
+        places = end_to_end({name: int(np.prod(shape)) for name, shape in sorted(self.density.shapes.items())})
+        return self.density.value({name: value[place] for name, place in places.items()})
+
+    def data(self, inbox: Inbox, context: Context) -> Any:
+        observed = super().data(inbox, context)
+        return jnp.concatenate(
+            [observed if port == "value" else inbox[port][0] for _, port in sorted(self.ports.items())]
+        )
+
+    def draw(self, states: np.ndarray, random: np.random.Generator, inputs: Fields) -> np.ndarray:
+        if (draw := self.request.draw) is None:
+            raise FunctionError("A density does not say how to sample. Give CustomLikelihood a function draw=.")
+        known = {argument: inputs[port] for argument, port in self.ports.items() if port in inputs}
+        wanted = arguments_of(draw, [*known, *self.density.params])[2:]
+        params = {name: value for name, value in self.density.params.items() if name in wanted}
+        samples = [
+            draw(random, state, **params, **{name: known[name][t] for name in known if name in wanted})
+            for t, state in enumerate(states)
+        ]
+        return checks.finite(samples, "What draw returns").reshape(-1, self.channels)

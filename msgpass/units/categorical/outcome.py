@@ -1,0 +1,208 @@
+"""Categorical data: outcomes, soft evidence about outcomes, and known controls."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from msgpass.core import checks
+from msgpass.core.context import Context, Sample
+from msgpass.core.errors import InputError, listing
+from msgpass.core.ports import Inbox
+from msgpass.core.text import brief
+from msgpass.core.unit import Fields, Unit
+from msgpass.units.categorical.algebra import Axis, CategoricalPort, arithmetic_of, scaled
+from msgpass.units.categorical.node import LARGEST_TABLE
+
+
+def size_and_labels(values: int | Sequence[Any], what: str) -> tuple[int, tuple[Any, ...] | None]:
+    if not hasattr(values, "__len__"):
+        return checks.whole(values, f"The number of {what}", most=LARGEST_TABLE), None
+    size = checks.whole(len(values), f"The number of {what}")  # type: ignore[arg-type]
+    return size, checks.labels(values, size, what)
+
+
+def labelled(indices: np.ndarray, labels: Sequence[Any] | None) -> np.ndarray:
+    """The labels of some values, or their numbers where there are none."""
+    if labels is None:
+        return indices.astype(int)
+    alike = len({type(label) for label in labels}) == 1 and isinstance(labels[0], str | int | float)
+    return (np.array(labels) if alike else np.fromiter(labels, object))[indices.astype(int)]
+
+
+def _are_indices(samples: np.ndarray, size: int) -> bool:
+    """Whole numbers from 0 and below `size`, or NaN."""
+    if samples.dtype.kind == "f":
+        return not ((samples < 0) | (samples >= size) | (np.floor(samples) < samples)).any()
+    return samples.min(initial=0) >= 0 and samples.max(initial=0) < size
+
+
+def _is_missing(label: Any) -> bool:
+    """NaN differs from itself, and pandas' NA answers any comparison with NA."""
+    differs = label != label
+    return bool(differs) if isinstance(differs, bool | np.bool_) else differs is label
+
+
+class _Codes(dict[Any, float]):
+    def __missing__(self, label: Any) -> float:
+        if not _is_missing(label):
+            raise KeyError(label)
+        return np.nan
+
+
+class Discrete(Unit):
+    """A source that takes one of a few values at each sample."""
+
+    identified_by = ["size"]
+    role = "source"
+    required = True
+    width = 1
+    missing_hint = ""
+
+    def __init__(self, values: int | Sequence[Any]) -> None:
+        self.size, self.labels = size_and_labels(values, f"{self.kind}s")
+        self.outputs = {self.kind: CategoricalPort((self.size,), carries="index", follows_arithmetic=True)}
+
+    def settings(self) -> dict[str, Any]:
+        return {f"{self.kind}s": list(self.labels) if self.labels else self.size}
+
+    def decode(self, encoded: np.ndarray) -> np.ndarray:
+        """A record that `encode` would turn into these rows."""
+        missing = np.isnan(encoded[:, 0])
+        values = labelled(np.where(missing, 0, encoded[:, 0]), self.labels)
+        return np.where(missing, np.array(None), values) if missing.any() else values
+
+    def encode(self, record: Any, first: int) -> np.ndarray:
+        if np.ma.isMaskedArray(record):
+            record = record.tolist()
+        elif hasattr(record, "isna"):
+            record = record.to_numpy(object, na_value=None) if record.isna().to_numpy().any() else record.to_numpy()
+        # A list stays a list of objects: NumPy would turn a NaN beside strings into "nan".
+        samples = np.array(record, dtype=object) if isinstance(record, list | tuple) else np.asarray(record)
+        if samples.ndim not in (1, 2) or samples.shape[1:] not in ((), (1,)):
+            raise InputError(f"The data have shape {samples.shape}, but must hold one {self.kind} for each sample.")
+        samples = samples.ravel()
+        if self.labels is None and samples.dtype.kind in "iuf" and _are_indices(samples, self.size):
+            return samples.astype(float)[:, None]
+        valid = self.labels or range(self.size)
+        codes = _Codes({label: float(code) for code, label in enumerate(valid)} | {None: np.nan})
+        listed = samples.tolist()
+        try:
+            return np.fromiter(map(codes.__getitem__, listed), float, len(listed))[:, None]
+        except (KeyError, TypeError):
+            index = next(i for i, sample in enumerate(listed) if not _is_missing(sample) and sample not in list(codes))
+            raise InputError(
+                f"Sample {first + index} is {listed[index]!r}, which is not valid. The valid {self.kind}s are "
+                f"{listing(valid)}{self.missing_hint}."
+            ) from None
+
+    def start(self, context: Context) -> Fields:
+        return {"index": jnp.array(self.size)}  # one past the last value means missing
+
+    def send(self, port: str, state: Fields, inbox: Inbox, context: Context) -> Any:
+        arithmetic, seen = arithmetic_of(context), state["index"] < self.size
+        certain = arithmetic.certain(Axis(port, self.size), state["index"]).values
+        return {"value": jnp.where(seen, certain, arithmetic.one), "index": state["index"], "seen": seen}
+
+    def report(self, state: Fields, inbox: Inbox, context: Context) -> Fields:
+        return {"mean": jnp.where(state["index"] == self.size, jnp.nan, state["index"] == np.arange(self.size))}
+
+    def fault(self, state: Fields, inbox: Inbox, context: Context) -> Any:
+        return 0
+
+
+class Outcome(Discrete):
+    """Takes one of `outcomes`: a list of labels, or a count n for the numbers 0 to n - 1. None or NaN is missing."""
+
+    kind = "outcome"
+    sensory = True
+    missing_hint = "; None or NaN marks a missing sample"
+
+    def __init__(self, outcomes: int | Sequence[Any]) -> None:
+        super().__init__(outcomes)
+        self.inputs = {"prediction": CategoricalPort((self.size,), sign=-1)}
+
+    def observe(self, state: Fields, sample: Sample | None, inbox: Inbox, context: Context) -> Fields:
+        assert sample is not None
+        return {"index": jnp.where(jnp.isnan(sample.now[0]), self.size, sample.now[0]).astype(int)}
+
+
+class SoftOutcome(Outcome):
+    """Takes a row of likelihoods for each sample: P(what was sensed | outcome), or with `log=True` their logs.
+
+    A row need not sum to 1. None, or a row of NaN, is missing.
+    """
+
+    identified_by = ["width", "log"]
+
+    def __init__(self, outcomes: int | Sequence[Any], *, log: bool = False) -> None:
+        super().__init__(outcomes)
+        self.width, self.log = self.size, bool(log)
+        self.outputs = {self.kind: CategoricalPort((self.size,), follows_arithmetic=True)}
+
+    def settings(self) -> dict[str, Any]:
+        return super().settings() | {"takes": "log likelihoods" if self.log else "likelihoods"}
+
+    def encode(self, record: Any, first: int) -> np.ndarray:
+        if isinstance(record, list | tuple):
+            record = [np.full(self.size, np.nan) if row is None else row for row in record] or np.zeros((0, self.size))
+        rows = checks.floats(record, "Soft evidence")
+        if rows.shape[1:] != (self.size,):
+            raise InputError(f"Soft evidence has shape {rows.shape}, but needs shape (samples, {self.size}).")
+        with np.errstate(divide="ignore", invalid="ignore"):
+            logs = rows if self.log else np.log(rows)
+        if (wrong := ~np.isfinite(logs.max(axis=1)) & ~np.isnan(rows).all(axis=1)).any():
+            index = wrong.argmax()
+            rule = (
+                "below +inf, and not all -inf"
+                if self.log
+                else "finite, 0 or more, and not all 0. For logs, give log=True"
+            )
+            raise InputError(f"Sample {first + index} is {brief(rows[index])}, but its entries must be {rule}.")
+        return logs
+
+    def decode(self, encoded: np.ndarray) -> np.ndarray:
+        return encoded if self.log else np.exp(encoded)
+
+    def start(self, context: Context) -> Fields:
+        return {"logs": jnp.zeros(self.size), "seen": jnp.array(False)}
+
+    def observe(self, state: Fields, sample: Sample | None, inbox: Inbox, context: Context) -> Fields:
+        assert sample is not None
+        seen = ~jnp.isnan(sample.now[0])
+        return {"logs": jnp.where(seen, sample.now, 0.0), "seen": seen}
+
+    def send(self, port: str, state: Fields, inbox: Inbox, context: Context) -> Any:
+        return scaled(state["logs"], context) | {"seen": state["seen"]}
+
+    def report(self, state: Fields, inbox: Inbox, context: Context) -> Fields:
+        return {"mean": jnp.where(state["seen"], jax.nn.softmax(state["logs"]), jnp.nan)}
+
+
+class Control(Discrete):
+    """A known input that picks a slice of a table: one of `controls`, a list of labels or a count.
+
+    Left out of a step, it keeps its last value.
+    """
+
+    kind = "control"
+
+    def encode(self, record: Any, first: int) -> np.ndarray:
+        encoded = super().encode(record, first)
+        if (missing := np.isnan(encoded[:, 0])).any():
+            raise InputError(
+                f"Sample {first + missing.argmax()} is missing, but a known control needs a value at every sample. "
+                "Fill it in, or make the unit a hidden state with an outcome."
+            )
+        return encoded
+
+    def start(self, context: Context) -> Fields:
+        return {"index": jnp.array(0)}
+
+    def observe(self, state: Fields, sample: Sample | None, inbox: Inbox, context: Context) -> Fields:
+        assert sample is not None
+        return {"index": jnp.where(jnp.isnan(sample.now[0]), state["index"], sample.now[0]).astype(int)}

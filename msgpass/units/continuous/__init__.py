@@ -1,0 +1,1 @@
+"""Units that carry a value and its time derivatives."""

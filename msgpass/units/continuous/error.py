@@ -1,0 +1,389 @@
+"""The error unit: one Gaussian factor, and one term of the free energy."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from msgpass.core import checks
+from msgpass.core.context import Context
+from msgpass.core.errors import DivergenceError, FunctionError, StoppedError, WiringError, listing, unknown_name
+from msgpass.core.generalized import MOST_ORDERS, shift_up, with_orders
+from msgpass.core.normal import Normal
+from msgpass.core.ports import Edge, Inbox, Port
+from msgpass.core.text import brief
+from msgpass.core.unit import NOT_FINITE, Builder, Fields, Request, Unit, like
+from msgpass.numerics.exponential import exponent_bits
+from msgpass.tracing.function import arguments_of
+from msgpass.units.continuous.noise import Noise, Precision
+from msgpass.units.continuous.prediction import Arguments, Prediction
+from msgpass.xla import Jaxpr, own_settings
+
+ARGUMENT = "argument:"  # begins the name of the port for each argument of the prediction
+MODULATOR = "precision:"  # likewise, for each argument of the log precision
+_DIVERGED_MISFIT = 1e40  # εᵀξ: errors of 1e20 standard deviations
+_UNDEFINED = NOT_FINITE + 1
+
+
+class Error(Unit):
+    """Compares a unit with its prediction: ε = μ~ - g~ and ξ = Π~ε. With `motion=True`, ε = Dμ~ - f~.
+
+    `predict` is a function, the name of a unit, or a constant. A function's arguments are matched by name: to
+    `params` (fixed values), to `inputs` (argument: unit), or else to the unit of that name. Adding the unit adds an
+    edge for every term that it puts in the equations.
+
+    Give `log_precision` (a number, or one for each channel) or `precision` (those, or a matrix). A log precision may
+    also be the name of a unit, such as a `LogPrecision`, or a function of units, matched like the prediction's. With a
+    `time_constant` τ, ξ follows τ dξ/dt = ε - Π~⁻¹ξ instead of sitting at rest.
+    """
+
+    identified_by = ["compared_port", "size", "orders", "time_constant", "prediction", "noise", "modulation"]
+    kind = "error"
+    role = "factor"
+    runs_in_populations = True
+    derived = [*Unit.derived, "of_velocity", "own_arguments", "is_prior"]
+    redefinable = [*Unit.redefinable, "predict"]
+    predict: Callable[..., Any] | None = None  # a subclass's own prediction, in place of the constructor's
+
+    def __init__(
+        self,
+        of: str,
+        predict: Any = 0.0,
+        *,
+        motion: bool = False,
+        inputs: Mapping[str, str] | None = None,
+        params: Mapping[str, Any] | None = None,
+        log_precision: Any = None,
+        precision: Any = None,
+        time_constant: float | None = None,
+        orders: int | None = None,
+        smoothness: float | None = None,
+    ) -> None:
+        if log_precision is not None and precision is not None:
+            raise WiringError(f"The error of {of!r} is given both log_precision and precision. Keep one.")
+        self.compared_port = "motion" if motion else "value"
+        self.time_constant = None if time_constant is None else checks.number(time_constant, "time_constant")
+        self.orders = 0 if orders is None else checks.whole(orders, "orders", most=MOST_ORDERS)
+        self.request = Request(
+            of=of,
+            predict=predict,
+            inputs=dict(inputs or {}),
+            params=dict(params or {}),
+            log_precision=log_precision,
+            precision=precision,
+            smoothness=smoothness,
+        )
+
+    def bind(self, circuit: Builder) -> None:
+        request = self.request
+        compared = next(iter(circuit[request.of].outputs.values()), None)
+        if compared is None or compared.family != Port.family:
+            raise WiringError(
+                f"It cannot compare {request.of!r} ({circuit[request.of].kind}), which is not continuous."
+            )
+        self.size, self.orders = compared.shape[-1], self.orders or circuit.orders
+        self.prediction = self._bind_prediction(circuit)
+        if (predicted := self._predicted_size()) != self.size:
+            sources = ", ".join(map(repr, self.prediction.sources.values())) or "constants"
+            raise WiringError(
+                f"{request.of!r} has size {self.size}, but its prediction from {sources} has size "
+                f"{predicted}. Predict exactly one value for each component; nothing is broadcast."
+            )
+        smoothness = circuit.smoothness if request.smoothness is None else request.smoothness
+        self.noise = Noise(self.size, self.orders, smoothness)
+        self.modulation = self._bind_modulation(circuit)
+        for name in ("log_precision", "precision"):
+            if getattr(request, name) is not None and self.modulation is None:
+                self.set(name, getattr(request, name))
+        modulators = self.modulation.shapes if self.modulation else {}
+        used = {name for part in (self.prediction, self.modulation) if part for name in (*part.sources, *part.params)}
+        if unused := [name for name in (*request.inputs, *request.params) if name not in used]:
+            raise WiringError(f"None of its functions has an argument named {listing(unused)}.")
+        # A unit of one order has no velocity, so there the error of its motion is only a prior on f.
+        self.of_velocity = self.compared_port == "motion" and compared.shape[0] > 1
+        own = (name for name, source in self.prediction.sources.items() if source == request.of)
+        self.own_arguments = tuple(own) if self.of_velocity else ()
+        shape = (self.orders, self.size)
+        self.inputs = self.outputs = {
+            self.compared_port: Port(shape, sign=+1, reply=-1),
+            **{
+                ARGUMENT + name: Port((self.orders, int(np.prod(argument))), sign=-1, reply=+1)
+                for name, argument in self.prediction.shapes.items()
+            },
+            **{MODULATOR + name: Port((1, int(np.prod(of))), sign=+1, reply=-1) for name, of in modulators.items()},
+            "self": Port(shape, sign=-1),
+        }
+        self.moving = () if self.time_constant is None else ("weighted_error",)
+        self.linear = self.is_affine_in(self.prediction.sources) and self.modulation is None
+        self.is_prior = circuit[request.of].parameter_like
+
+    def _bind_prediction(self, circuit: Builder) -> Arguments:
+        request = self.request
+        if self.predict is not None:
+            return Arguments(self.predict, request.inputs, circuit)
+        if callable(request.predict):
+            return self._bind_function(request.predict, circuit)
+        if isinstance(request.predict, str):
+            circuit[request.predict]
+            return Prediction(_identity, {"mean": request.predict}, {}, circuit)
+        return Prediction(_identity, {}, {"mean": checks.vector(request.predict, "The prediction", self.size)}, circuit)
+
+    def _bind_modulation(self, circuit: Builder) -> Prediction | None:
+        given = self.request.log_precision
+        if isinstance(given, Normal):
+            raise WiringError("To learn its precision, add an mp.LogPrecision unit, and give that unit's name here.")
+        if isinstance(given, str):
+            circuit[given]
+            modulation = Prediction(_identity, {"mean": given}, {}, circuit)
+        elif callable(given):
+            modulation = self._bind_function(given, circuit)
+        else:
+            return None
+        if modulation.size not in (1, self.size):
+            raise WiringError(f"Its log precision has size {modulation.size}, but needs size 1 or {self.size}.")
+        return modulation
+
+    def _bind_function(self, function: Any, circuit: Builder) -> Prediction:
+        inputs, params = self.request.inputs, self.request.params
+        if learned := [name for name, value in params.items() if isinstance(value, Normal)]:
+            raise WiringError(f"To learn {listing(learned)}, add an mp.Parameter unit of that name in place of params.")
+        arguments = arguments_of(function, [*inputs, *params])
+        inputs, params = ({name: of[name] for name in arguments if name in of} for of in (inputs, params))
+        return Prediction(function, inputs, params, circuit)
+
+    def wire(self, name: str, circuit: Builder) -> None:
+        source_port = "motion" if self.compared_port == "motion" else None
+        circuit.link(self.request.of, name, self.compared_port, source_port=source_port)
+        for argument, source in self.prediction.sources.items():
+            circuit.link(source, name, ARGUMENT + argument)
+        for argument, source in (self.modulation.sources if self.modulation else {}).items():
+            circuit.link(source, name, MODULATOR + argument)
+        circuit.connect(name, name, -1, source_port="self", target_port="self")
+
+    def check(self, edges: Sequence[Edge]) -> None:
+        inhibition = [edge.weight for edge in edges if edge.target_port == "self"]
+        if any(weight.ndim for weight in inhibition):
+            raise WiringError("Its self-inhibition takes a number as its weight, not a matrix.")
+        if self.time_constant is None and not sum(inhibition):
+            raise WiringError(
+                "Without self-inhibition an error unit has no resting value. Give it a time_constant to watch it "
+                "integrate, or set its precision to 0 to silence it."
+            )
+
+    def settings(self) -> dict[str, Any]:
+        if not isinstance(self.prediction, Prediction):
+            function = {"predict": f"predict({', '.join(self.prediction.sources)})", **self._own_values()}
+        else:
+            traced = self.prediction.function
+            function = {} if traced.title.startswith("_identity") else {"predict": traced}
+        timing = {"orders": self.orders, "time_constant": self.time_constant}
+        noise = self.noise.settings()
+        if self.modulation:
+            noise |= {
+                "log_precision": f"{brief(self.noise.log_precision)} + from {listing(self.modulation.sources.values())}"
+            }
+        return function | self.prediction.params | noise | timing
+
+    def set(self, name: str, value: Any) -> None:
+        if name in self.prediction.params:
+            self.prediction.params[name] = like(self.prediction.params[name], value, name)
+        elif name in ("log_precision", "precision", "smoothness"):
+            getattr(self.noise, f"set_{name}")(value)
+        elif name == "time_constant":
+            self.time_constant, self.moving = checks.number(value, name), ("weighted_error",)
+        elif name in self._own_values():
+            super().set(name, value)
+        else:
+            own = [*self.prediction.params, *self._own_values()]
+            raise unknown_name("value", name, [*own, "log_precision", "precision", "smoothness", "time_constant"])
+
+    def _own_values(self) -> dict[str, Any]:
+        """The arrays that a subclass keeps on `self`."""
+        arrays = {name: value for name, value in vars(self).items() if isinstance(value, np.ndarray)}
+        return {name: value for name, value in arrays.items() if name not in Error.identified_by}
+
+    def explain(self, fault: int, name: str, where: str) -> StoppedError:
+        if fault == _UNDEFINED:
+            return DivergenceError(
+                f"The run diverged at unit {name!r} at {where}: its prediction is not a finite number. Keep the "
+                "beliefs inside the function's domain, for example by modelling the log of a positive quantity."
+            )
+        return DivergenceError(
+            f"The run diverged at unit {name!r} at {where}: its error is no longer finite or is past 1e20 standard "
+            "deviations. Look for an unstable f, an excitatory loop, or beliefs that left the domain of the prediction."
+        )
+
+    # The factor's arithmetic at order 0. The messages below and the solvers both use it.
+
+    def predicted(self, arguments: Mapping[str, Any]) -> jax.Array:
+        """g or f, from one flat vector for each argument."""
+        if isinstance(self.prediction, Prediction):
+            return self.prediction.value(arguments)
+        assert self.predict is not None
+        return jnp.ravel(self.predict(**self.prediction.shaped(arguments)))
+
+    def precision_at(self, read: Callable[[str], Any], seen: Any = None) -> Precision:
+        """`read` gives the value at an input port."""
+        if self.modulation is None:
+            return self.noise.whole if seen is None else Precision(self.noise, None, seen)
+        shift = self.modulation.value({name: read(MODULATOR + name) for name in self.modulation.shapes})
+        return Precision(self.noise, shift, seen)
+
+    def is_affine_in(self, names: Collection[str]) -> bool:
+        """Whether the prediction is affine in some of its arguments, taken together."""
+        if isinstance(self.prediction, Prediction):
+            return self.prediction.function.is_affine_in(names)
+        return self._traced().is_affine_in(name in names for name in sorted(self.prediction.shapes))
+
+    def _predicted_size(self) -> int:
+        return self.prediction.size if isinstance(self.prediction, Prediction) else self._traced().shapes.size
+
+    @own_settings()
+    def _traced(self) -> Jaxpr:
+        try:
+            return Jaxpr.of(self.predicted, {name: np.zeros(shape) for name, shape in self.prediction.shapes.items()})
+        except jax.errors.JAXTypeError as error:
+            raise FunctionError("Its predict method must use jax.numpy, and jnp.where in place of if.") from error
+
+    # Messages, over all orders
+
+    def prepare(self, context: Context) -> None:
+        if context.rule.values_only:
+            self.noise.prepare_values_only(context.dt, of_velocity=self.of_velocity)
+        else:
+            self.noise.prepare(context.dt, context.rule.weighs_derivatives)
+
+    def start(self, context: Context) -> Fields:
+        zero = jnp.zeros((self.orders, self.size))
+        return {"error": zero, "weighted_error": zero}
+
+    def arguments(self, inbox: Inbox) -> dict[str, Any]:
+        return {name: inbox[ARGUMENT + name] for name in self.prediction.shapes}
+
+    def seen(self, inbox: Inbox) -> Any:
+        """1 for each channel that has data, or None for an error that compares no observation."""
+        notes = inbox.notes(self.compared_port, "seen")
+        return jnp.asarray(channels_seen(notes), float) if notes else None
+
+    def precision(self, inbox: Inbox, context: Context) -> Precision:
+        return self.precision_at(lambda port: inbox[port][0], None if context.mode.steady else self.seen(inbox))
+
+    def generalized(self, arguments: Mapping[str, Any], orders: int) -> jax.Array:
+        """The prediction at all orders: f~ = (f(x, v), f_x x' + f_v v', f_x x'' + f_v v'', ...)."""
+        value = self.predicted({name: argument[0] for name, argument in arguments.items()})[None]
+        rates = {name: argument[1:] for name, argument in arguments.items() if name not in self.prediction.slow}
+        if orders == 1 or not rates:
+            return with_orders(value, orders)
+        point = {name: argument[0] for name, argument in self._held(arguments).items()}
+
+        def along(rate: Mapping[str, Any]) -> jax.Array:
+            return jax.jvp(lambda at: self.predicted(point | at), ({name: point[name] for name in rate},), (rate,))[1]
+
+        return jnp.concatenate([value, jax.vmap(along)(rates)])
+
+    def _held(self, arguments: Mapping[str, Any]) -> dict[str, Any]:
+        """Slopes are taken at states that are held fixed, which makes curvature Gauss-Newton.
+
+        Parameters shape the slope itself, so they are never held.
+        """
+        slow = self.prediction.slow
+        return {name: value if name in slow else jax.lax.stop_gradient(value) for name, value in arguments.items()}
+
+    def modulators(self, inbox: Inbox) -> dict[str, Any]:
+        return {name: inbox[MODULATOR + name][0] for name in (self.modulation.shapes if self.modulation else ())}
+
+    def precision_gradient(self, name: str, state: Fields, inbox: Inbox, context: Context) -> Fields:
+        """∂F/∂ζ = ½ (εᵀΠ~ε - count) for each channel, carried back to one argument of the log precision."""
+        modulation, arguments = self.modulation, self.modulators(inbox)
+        assert modulation is not None
+        precision = self.precision(inbox, context)
+        counts = precision.present * precision.counted.sum()
+        by_channel = (precision.mask(state["error"] * state["weighted_error"]).sum(axis=0) - counts) / 2
+        slopes = jax.jacfwd(lambda at: jnp.broadcast_to(modulation.value(arguments | {name: at}), self.size))(
+            arguments[name]
+        )
+        return {"value": (by_channel @ slopes)[None], "information": counts / 2 @ slopes**2}
+
+    def error(self, inbox: Inbox, context: Context) -> jax.Array:
+        orders = 1 if context.mode.values_only else self.orders
+        error = inbox[self.compared_port][:orders] - self.generalized(self.arguments(inbox), orders)
+        seen = None if context.mode.steady else self.seen(inbox)
+        return error if seen is None else jnp.where(seen > 0, error, 0.0)
+
+    def update(self, state: Fields, inbox: Inbox, context: Context) -> Fields:
+        error = self.error(inbox, context)
+        if self.time_constant is not None and not context.mode.resting:
+            return state | {"error": error}
+        return {"error": error, "weighted_error": _at_rest(self.precision(inbox, context).weigh(error), inbox)}
+
+    def holding(self, whitened: Any, state: Fields, inbox: Inbox, context: Context) -> Fields:
+        """The state in which it would rest if its whitened error were this one."""
+        weighted = with_orders(self.precision(inbox, context).weigh_whitened(whitened), self.orders)
+        return state | {"weighted_error": _at_rest(weighted, inbox)}
+
+    def send(self, port: str, state: Fields, inbox: Inbox, context: Context) -> Any:
+        weighted = state["weighted_error"]
+        if self.time_constant is not None:
+            weighted = self.precision(inbox, context).mask(weighted)
+        if port == "self":
+            return self.precision(inbox, context).unweigh(weighted)
+        if context.rule.values_only and not inbox.notes(port, "seen"):  # action hears every order, and beliefs one
+            weighted = weighted[:1]
+        if port == "motion":
+            return shift_up(with_orders(weighted, self.orders))
+        if port == "value":  # learning needs the precision of a prior, and action that of its senses
+            precision = self.precision(inbox, context)
+            notes = {"temporal": precision.temporal_precision, "channels": precision.scale**2}
+            if not inbox.notes(port, "seen"):
+                notes = {"information": notes["temporal"][0, 0] * notes["channels"]}
+            return {"value": weighted} | notes
+        if port.startswith(MODULATOR):
+            return self.precision_gradient(port.removeprefix(MODULATOR), state, inbox, context)
+        name, held = port.removeprefix(ARGUMENT), self._held(self.arguments(inbox))  # g~ᵀξ, for one argument
+        return jax.vjp(lambda at: self.generalized(held | {name: at}, len(weighted)), held[name])[1](weighted)[0]
+
+    def rates(self, state: Fields, inbox: Inbox, context: Context) -> Fields:
+        error = self.precision(inbox, context).mask(state["error"])
+        return {"weighted_error": (error - inbox["self"]) / self.time_constant}
+
+    def whitened_error(self, state: Fields, inbox: Inbox, context: Context) -> jax.Array:
+        return self.precision(inbox, context).whiten(self.error(inbox, context))
+
+    def report(self, state: Fields, inbox: Inbox, context: Context) -> Fields:
+        precision = self.precision(inbox, context)
+        misfit = jnp.sum(self.whitened_error(state, inbox, context) ** 2)
+        energy = (misfit - precision.log_det) / 2
+        share = {"accuracy": -energy} if inbox.notes(self.compared_port, "seen") else {"complexity": energy}
+        return share | {
+            "error": state["error"],
+            "weighted_error": state["weighted_error"],
+            "prediction": self.generalized(self.arguments(inbox), self.orders),
+            "energy": energy,
+            "misfit": precision.misfit(state["error"][0]),
+        }
+
+    def fault(self, state: Fields, inbox: Inbox, context: Context) -> Any:
+        misfit = jnp.sum(self.whitened_error(state, inbox, context) ** 2)
+        # The code is the misfit's binary exponent, so that the unit that has run furthest is the one named.
+        runaway = jnp.where(misfit < _DIVERGED_MISFIT, 0, exponent_bits(misfit))
+        if not context.mode.explaining:  # nothing else may need the forward pass's error
+            return runaway
+        return jnp.where(jnp.isfinite(state["error"].sum()), runaway, _UNDEFINED)
+
+
+def channels_seen(arrivals: Iterable[tuple[Edge, Any]]) -> Any:
+    """True for each channel of an error to which no edge brings a missing value. Each edge comes with its `seen`."""
+    return sum((edge.weight != 0) @ (1 - seen) if edge.weight.ndim else 1 - seen for edge, seen in arrivals) == 0
+
+
+def _at_rest(weighted: Any, inbox: Inbox) -> Any:
+    """τ dξ/dt = ε - wΠ⁻¹ξ rests at Πε / w, where w is the weight of the self-inhibition."""
+    return weighted * (1 / sum(edge.weight for edge in inbox.edges("self")))
+
+
+def _identity(mean: Any) -> Any:
+    return mean

@@ -1,0 +1,1 @@
+"""Units that join a categorical state to continuous ones."""
