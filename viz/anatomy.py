@@ -2,18 +2,27 @@
 
 from __future__ import annotations
 
+import contextlib
+import functools
 from collections import defaultdict
 from typing import NamedTuple
 
 import networkx as nx
 
 import msgpass as mp
+from msgpass.core.writer import Mover
+from msgpass.engine.blueprint import Blueprint
+from msgpass.rules.gain.joint import JointGain
+from msgpass.rules.gain.local import LocalGain
+from msgpass.rules.learners.ideal import IdealLearner
+from msgpass.rules.learners.local import DampedFlow, LocalLearner
 from msgpass.units.continuous.error import MODULATOR
 
 WORLD, SENSES = -2, -1  # the levels below level 0
+_LEARNERS: dict[type, Mover] = {DampedFlow: "flow", LocalLearner: "newton", IdealLearner: "model"}
 
 
-class Factor(NamedTuple):
+class Dependence(NamedTuple):
     """P(child | parents). A `temporal` factor predicts the child's motion or its next value."""
 
     child: str
@@ -56,7 +65,27 @@ class Anatomy:
         self.columns = self._columns()
         self.levels = self._levels()
 
-    def _factor(self, name: str) -> Factor | None:
+    @functools.cached_property
+    def rule(self) -> mp.Rule | None:
+        """The circuit's own rule, with its gain and its learner chosen as they are for a run."""
+        if not isinstance(rule := self.circuit.rule, mp.Rule):
+            return None
+        with contextlib.suppress(mp.InputError):  # a circuit that its rule refuses can still be drawn
+            return rule.suited_to(Blueprint.of(self.circuit).wiring)
+        return rule
+
+    def moved_by(self, name: str) -> Mover:
+        """Where the circuit names no rule, states are shown with the flow that its edges define."""
+        unit, rule = self.units[name], self.rule
+        if unit.parameter_like:
+            return _LEARNERS.get(type(rule.learner)) if rule else None
+        if isinstance(rule, mp.Kalman) and (unit.inferred or unit.role == "factor"):
+            return "filter"
+        if isinstance(rule, JointGain) and unit.inferred:
+            return "step" if name in rule.roles.dynamic else "rest"
+        return "flow" if not unit.inferred or isinstance(rule, mp.Flow | mp.Euler | LocalGain | None) else None
+
+    def _factor(self, name: str) -> Dependence | None:
         unit, ports = self.units[name], self._ports[name]
         around = [other for other in ports if other not in self._outside and self.units[other].role != "factor"]
         if not around:
@@ -74,7 +103,7 @@ class Anatomy:
             child = next((other for other in around if getattr(unit, "child", None) in ports[other]), child)
         parents = tuple(other for other in around if other != child or (temporal and -1 in signs(other)))
         earlier = tuple(other for other in parents if temporal and (not past or past & ports[other]))
-        return Factor(child, parents, temporal, earlier, bool(compared) or temporal)
+        return Dependence(child, parents, temporal, earlier, bool(compared) or temporal)
 
     def _columns(self) -> dict[str, int]:
         """Places along the hierarchy: senses at 0, and then factors and variables in turn."""

@@ -32,7 +32,7 @@ class Link(NamedTuple):
         return {"arrow": +1, "dot": -1, "none": 0}[self.style.end]
 
 
-class Term(NamedTuple):
+class Phrase(NamedTuple):
     """A piece of an equation, with the edge that it comes from."""
 
     tex: str
@@ -48,7 +48,7 @@ class Diagram:
     nodes: list[Node]
     links: list[Link]
     title: str = ""
-    equation: list[Term] = field(default_factory=list)
+    equation: list[Phrase] = field(default_factory=list)
     upright: bool = False
     gaps: tuple[float, float] = (62.0, 46.0)  # between columns, and between rows
     spacing: float = 10.5  # between links that join the same two nodes

@@ -1,118 +1,95 @@
-"""The update equation of each unit, with one term for each edge that reaches it."""
+"""The equation that each unit declares, cut into pieces with one for each edge that reaches it."""
 
 from __future__ import annotations
 
 import itertools
-from collections.abc import Iterable
 
 import msgpass as mp
-from msgpass.units.continuous.action import SENSE
-from msgpass.units.continuous.error import ARGUMENT, MODULATOR
+from msgpass.core.errors import about, unknown_name
 from viz import styles
-from viz.diagram import Term
-from viz.notation import TRANSPOSED, script
-from viz.views.subject import Subject
+from viz.diagram import Phrase
+from viz.notation import Notation, as_text
+from viz.render.shapes import formula_width
+
+_MARK = "\0"  # stands on each side of a term's number, in the text that a unit returns
+
+
+class UnitWriter:
+    """The `Writer` for one unit. It hands out a mark for each term, and keeps the term."""
+
+    def __init__(self, notation: Notation, name: str) -> None:
+        self._notation, self._name, factor = notation, name, notation.factors.get(name)
+        self.symbol, self.letter, self.moved_by = notation.symbol(name), notation.letter(name), notation.moved_by(name)
+        self.function = self.generalized(notation.units[name].letter)
+        child, parents, temporal = factor[:3] if factor else (name, (), False)
+        self.child = notation.symbol(child)
+        self.parents = [notation.variable(parent, time="t-1" * temporal) for parent in parents]
+        self.terms: list[Phrase] = []
+
+    def of(self, name: str) -> UnitWriter:
+        return UnitWriter(self._notation, name)
+
+    def generalized(self, base: str) -> str:
+        return self._notation.generalized(base, self._name)
+
+    def sum(self, port: str = "") -> str:
+        inputs, terms = self._notation.units[self._name].inputs, []
+        for index, edge in self._arriving(port):
+            subtracts = edge.sign < 0 and not inputs[edge.target_port].sign  # a unit applies a fixed sign itself
+            terms.append(self.term(index, r"-\," if subtracts else r"+\," if terms else ""))
+        return "".join(terms) or "0"
+
+    def plus(self, port: str = "") -> str:
+        return "".join(self.term(index, r"-\," if edge.sign < 0 else r"+\,") for index, edge in self._arriving(port))
+
+    def each(self, port: str = "") -> str:
+        return ",".join(self.term(index) for index, _ in self._arriving(port))
+
+    def term(self, index: int, sign: str = "") -> str:
+        edge = self._notation.edges[index]
+        weighted = r"\,".join(filter(None, [weight_label(edge), carried(self._notation, edge)]))
+        self.terms.append(Phrase(sign + weighted, index, caption=edge.source))
+        return f"{_MARK}{len(self.terms) - 1}{_MARK}"
+
+    def _arriving(self, port: str) -> list[tuple[int, mp.Edge]]:
+        known = self._notation.units[self._name].inputs
+        ports = [name for name in known if name.startswith(port)] if port[-1:] in ("", ":") else [port]
+        if not set(ports) <= set(known):
+            raise unknown_name("input port", port, known)
+        edges = ((index, self._notation.edges[index]) for index in self._notation.into[self._name])
+        return [(index, edge) for index, edge in edges if edge.target_port in ports]
 
 
 def weight_label(edge: mp.Edge) -> str:
     return "W" if edge.weight.ndim else "" if edge.weight == 1 else rf"\mathrm{{{edge.weight:.3g}}}"
 
 
-def copies(unit: mp.Unit) -> bool:
-    """Whether an error unit's prediction is simply another unit's mean, or a constant."""
-    return "predict" not in unit.settings()
+def carried(notation: Notation, edge: mp.Edge) -> str:
+    """What an edge carries, before its weight and sign."""
+    return notation.units[edge.source].message_formula(edge, UnitWriter(notation, edge.source))
 
 
-def function(subject: Subject, name: str) -> str:
-    letter = subject.notation.function(name)
-    return rf"\tilde{{{letter}}}" if subject.notation.orders(name) > 1 else letter
+def operator(notation: Notation, edge: mp.Edge) -> str:
+    """What a unit applies to its own value before it sends it along an edge, or ""."""
+    message, own = carried(notation, edge), rf"\,{notation.symbol(edge.source)}"
+    return message.removesuffix(own) if message.endswith(own) else ""
 
 
-def operator(subject: Subject, edge: mp.Edge) -> str:
-    """What a continuous unit applies to its own value before it sends it along an edge, or ""."""
-    source, port, notation = subject.units[edge.source], edge.source_port, subject.notation
-    if not isinstance(source, mp.Error):
-        return "D" if port == "motion" else ""
-    if edge.target_port.startswith(SENSE):
-        return rf"(∂{notation.letter(edge.source)}/∂{notation.letter(edge.target)}){TRANSPOSED}"
-    if port.startswith(ARGUMENT) and not copies(source):
-        return script(function(subject, edge.source), notation.letter(edge.target)) + TRANSPOSED
-    if port.startswith(MODULATOR):
-        return r"∂F/∂\ln Π"
-    inverse = script(r"\tilde{Π}" if notation.orders(edge.source) > 1 else "Π", sup="-1")
-    return {"motion": f"D{TRANSPOSED}", "self": inverse}.get(port, "")
-
-
-def message(subject: Subject, edge: mp.Edge) -> str:
-    """What an edge carries, without its sign."""
-    notation, factor = subject.notation, subject.factors.get(edge.source)
-    symbol = notation.symbol(edge.source)
-    if edge.source_port.startswith(MODULATOR):
-        parts = [rf"½(ε{TRANSPOSED}ξ-n)"]
-    elif isinstance(subject.units[edge.source], mp.Switch) and edge.source_port == "belief":
-        parts = [rf"\ln\,p(\mathrm{{data}}|{notation.symbol(edge.target)})"]
-    elif factor is None or isinstance(subject.units[edge.source], mp.Error):
-        parts = [operator(subject, edge), symbol]
-    elif symbol == "p" and edge.target != factor.child:
-        parts = [r"\ln", f"p({notation.symbol(factor.child)}|{notation.symbol(edge.target)})"]
-    elif symbol not in ("A", "B", "P") or len(factor.parents) > 1 or (factor.temporal and edge.target != factor.child):
-        parts = [script("m", symbol)]  # the table, summed over its other variables
-    elif edge.target == factor.child:
-        given = [notation.variable(parent, time="t-1" * factor.temporal) for parent in factor.parents]
-        parts = [r"\ln" * (subject.units[edge.target].role == "belief"), symbol, *given]
-    else:
-        parts = [r"\ln", symbol + TRANSPOSED, notation.symbol(factor.child)]
-    return r"\,".join(filter(None, [weight_label(edge), *parts]))
-
-
-def equation(subject: Subject, name: str) -> list[Term]:
-    """Each term has a colour of its own, and the name of its sender as a caption."""
-    unit, edges, symbol = subject.units[name], subject.edges, subject.notation.symbol(name)
-    incoming = subject.into[name]
-
-    def term(index: int, before: str = "") -> Term:
-        return Term(before + message(subject, edges[index]), index, caption=edges[index].source)
-
-    def at(*ports: str) -> list[int]:
-        return [index for index in incoming if edges[index].target_port.startswith(ports)]
-
-    def total(indices: Iterable[int], *, signed: bool = True, opens: bool = True) -> list[Term]:
-        signs = ((index, "-" if signed and edges[index].sign < 0 else "+") for index in indices)
-        terms = [term(i, "" if opens and not n and sign == "+" else sign + r"\,") for n, (i, sign) in enumerate(signs)]
-        return terms or ([Term("0")] if opens else [])
-
-    def listed(groups: Iterable[list[Term]]) -> list[Term]:
-        return [Term("("), *[piece for group in groups for piece in (Term(","), *group)][1:], Term(")")]
-
-    gain = script("κ", subject.notation.letter(name))
-    if unit.kind in ("hidden", "autonomous"):
-        terms = [Term(f"d{symbol}/dt ="), *total(at("drift")), Term(rf"+\,{gain}\,["), *total(at("input")), Term("]")]
-    elif isinstance(unit, mp.Error):
-        arguments = [port for port in unit.inputs if port.startswith(ARGUMENT)]
-        sums = [total([i for i in incoming if edges[i].target_port == port], signed=False) for port in arguments]
-        if not copies(unit):
-            predicted = [Term(rf"-\,{function(subject, name)}"), *listed(sums)]
-        elif at("belief"):
-            predicted = [term(index, rf"-\,η{TRANSPOSED}") for index in at("belief")]
-        else:
-            predicted = total(at(ARGUMENT), opens=False) if arguments else [Term(r"-\,η")]
-        terms = [Term(rf"τ\,d{symbol}/dt ="), *total(at("value", "motion")), *predicted]
-        terms += total(at("self"), opens=False) + ([] if unit.moving else [Term("= 0")])
-        if at(MODULATOR):
-            terms += [Term(r",\;\ln Π \leftarrow"), *listed([term(index)] for index in at(MODULATOR))]
-    elif unit.kind == "action":
-        terms = [Term(rf"d{symbol}/dt = {gain}\,["), *total(at(SENSE)), Term("]")]
-        read = [index for index in incoming if index not in at(SENSE)]
-        terms += [Term(r"\mathrm{at}"), *listed([term(index)] for index in read)] if read else []
-    elif unit.kind in ("parameter", "precision"):
-        terms = [Term(f"-∂F/∂{symbol} ="), *total(incoming)]
-    elif unit.kind == "categorical":
-        terms = [Term(rf"{symbol} = \mathrm{{softmax}}\,("), *total(incoming), Term(")")]
-    elif unit.role == "source" and not incoming:
-        terms = [Term(rf"{symbol} \leftarrow \mathrm{{{'data' if unit.sensory or unit.required else 'given'}}}")]
-    else:
-        data = [[Term(r"\mathrm{data}")]] if unit.sensory and not subject.worlds else []
-        opening = rf"m \leftarrow {symbol}" if unit.role == "factor" else rf"{symbol} \leftarrow"
-        terms = [Term(opening), *listed([*data, *([term(index)] for index in incoming)])]
-    colours = itertools.cycle(styles.SERIES[:-1])
-    return [piece if piece.edge is None else piece._replace(colour=next(colours)) for piece in terms]
+def equation(notation: Notation, name: str) -> list[Phrase]:
+    """Each edge's term has a colour of its own, and the name of its sender as a caption."""
+    write, colours = UnitWriter(notation, name), itertools.cycle(styles.SERIES[:-1])
+    with about(f"The equation of {name!r}"):
+        text = notation.units[name].equation(write)
+        if not isinstance(text, str):
+            raise mp.InputError(f"It must be a string of TeX, not {text!r}.")
+        written = {write.terms[int(number)].edge for number in text.split(_MARK)[1::2]}
+        if others := [write.term(index) for index in notation.into[name] if index not in written]:
+            text += rf";\;\mathrm{{also\;receives}}\;({','.join(others)})"
+        phrases = [
+            write.terms[int(piece)]._replace(colour=next(colours)) if place % 2 else Phrase(piece.strip())
+            for place, piece in enumerate(text.split(_MARK))
+            if as_text(piece).strip()
+        ]
+        for phrase in phrases:
+            formula_width(phrase.tex, 1)  # refuses TeX that cannot be typeset, while the unit's name is at hand
+    return phrases

@@ -2,18 +2,16 @@
 
 from __future__ import annotations
 
+import functools
 import re
 import unicodedata
 
 import msgpass as mp
+from msgpass.core.writer import TRANSPOSED
 from viz.anatomy import Anatomy
 
-TRANSPOSED = r"^{\mathsf{T}}"
-_LETTERS = {"hidden": "x", "autonomous": "v", "observation": "y", "outcome": "o", "categorical": "s", "action": "a"}
-_LETTERS |= {"parameter": "θ", "precision": "ζ", "input": "η", "world": "x"}
-_TABLES = {"likelihood": "A", "transition": "B", "conditional": "P", "potential": "ψ"}
 _GREEK = {"theta": "θ", "zeta": "ζ", "eta": "η", "omega": "ω", "alpha": "α", "beta": "β", "prior": "η"}
-_COMMANDS = {r"\,": "", r"\;": " ", r"\ln": "ln ", TRANSPOSED: "ᵀ", r"\mathrm": "", r"\leftarrow": "←"}
+_COMMANDS = {r"\,": "", r"\;": " ", r"\ln": "ln ", TRANSPOSED: "ᵀ", r"\mathrm": "", r"\leftarrow": "←", "\\ ": " "}
 _RAISED = str.maketrans("0123456789()-", "⁰¹²³⁴⁵⁶⁷⁸⁹⁽⁾⁻")
 
 
@@ -35,12 +33,12 @@ def script(base: str, sub: str = "", sup: str = "") -> str:
     return base + (f"_{{{sub}}}" if sub else "") + (f"^{{{sup}}}" if sup else "")
 
 
-class Notation:
+class Notation(Anatomy):
     """Only single letters and digits from a unit's name enter its symbol, so no name is ever read as TeX."""
 
-    def __init__(self, anatomy: Anatomy) -> None:
-        self._anatomy, self._units = anatomy, anatomy.units
-        self._layered = max(anatomy.levels.values()) > 0
+    @functools.cached_property
+    def _layered(self) -> bool:
+        return max(self.levels.values()) > 0
 
     def letter(self, name: str) -> str:
         """The variable that a unit stands for; for a factor, the one that it predicts."""
@@ -48,33 +46,33 @@ class Notation:
         stem = name.rpartition(".")[2].rstrip("0123456789")
         if re.fullmatch("[A-Za-zα-ω]", stem):
             return stem
-        return _GREEK.get(stem) or _LETTERS.get(self._units[name].kind, "u")
+        return _GREEK.get(stem) or ("u" if self.units[name].role == "factor" else self.units[name].letter)
 
     def level(self, name: str) -> str:
         name = self._subject(name)
-        level, unit = self._anatomy.levels[name], self._units[name]
+        level, unit = self.levels[name], self.units[name]
         return (
             f"({level})" if self._layered and level >= 0 and unit.role == "belief" and not unit.parameter_like else ""
         )
 
     def orders(self, name: str) -> int:
-        ports = [port for port in self._units[name].outputs.values() if port.family == "continuous"]
+        ports = [port for port in self.units[name].outputs.values() if port.family == "continuous"]
         return ports[0].shape[0] if ports and len(ports[0].shape) == 2 else 1
 
     def variable(self, name: str, *, order: int | None = None, component: int | None = None, time: str = "") -> str:
         """As in a Bayesian network: x̃, or x′ for one order."""
-        if self._units[name].kind == "world":
+        if self.units[name].kind == "world":
             return script("x", _index(component), "*")
         return self._marked(self.letter(name), name, time or _index(component), order)
 
     def symbol(self, name: str, *, order: int | None = None, component: int | None = None) -> str:
         """As in a circuit: μ̃ₓ for a belief and ξ̃ₓ for its error."""
-        unit, sub = self._units[name], self.letter(name) + _index(component, ",")
+        unit, sub = self.units[name], self.letter(name) + _index(component, ",")
         if isinstance(unit, mp.Error):
             return self._marked("ξ", name, sub, order)
         if unit.role == "factor":
-            return self.function(name)
-        if unit.inferred or unit.kind in ("parameter", "precision"):
+            return unit.letter
+        if unit.inferred or unit.parameter_like:
             return self._marked("μ", name, sub, order)
         return self.variable(name, order=order, component=component)
 
@@ -82,19 +80,15 @@ class Notation:
         """ε or Π, marked as the error unit's own."""
         return self._marked(base, name, self.letter(name), None)
 
-    def function(self, name: str) -> str:
-        """f or g for an error unit, the table of a categorical factor, and φ for any other."""
-        unit, factor = self._units[name], self._anatomy.factors.get(name)
-        if isinstance(unit, mp.Error):
-            return "f" if factor and factor.temporal else "g"
-        return _TABLES.get(unit.kind, "p" if unit.kind.endswith("likelihood") else "φ")
+    def generalized(self, base: str, name: str) -> str:
+        return rf"\tilde{{{base}}}" if self.orders(name) > 1 else base
 
     def _subject(self, name: str) -> str:
-        return self._anatomy.factors[name].child if name in self._anatomy.factors else name
+        return self.factors[name].child if name in self.factors else name
 
     def _marked(self, base: str, name: str, sub: str, order: int | None) -> str:
         if order is None:
-            return script(rf"\tilde{{{base}}}" if self.orders(name) > 1 else base, sub, self.level(name))
+            return script(self.generalized(base, name), sub, self.level(name))
         return script(f"{{{base}{'′' * order}}}", sub, self.level(name))
 
 

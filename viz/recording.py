@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 import msgpass as mp
+from msgpass.api.running import rule_for
 from msgpass.core import checks
 from msgpass.data import frames
 from msgpass.data.records import Records
@@ -37,8 +38,9 @@ class Run:
         records = Records(takers, data, dt, times)
         if not records.count:
             raise mp.InputError("The data have no samples.")
-        self.circuit, self.rule, self.dt, self.times = circuit, rule, records.clock.dt, records.times
-        self.trace = lambda units: mp.run(circuit, data, dt, times=times, rule=rule, record=units)
+        self.circuit = circuit.with_rule(rule_for(circuit, rule))  # so that its equations are those of this rule
+        self.dt, self.times = records.clock.dt, records.times
+        self.trace = lambda units: mp.run(self.circuit, data, dt, times=times, record=units)
         aligned = frames.aligned(frames.by_unit(takers, data))[0]
         self._records = {name: _rows(frames.in_order(rows, takers[name].labels)) for name, rows in aligned.items()}
 
@@ -46,7 +48,7 @@ class Run:
         return len(self.times)
 
     def scheduler(self) -> mp.Scheduler:
-        return mp.Scheduler(self.circuit, self.dt, rule=self.rule)
+        return mp.Scheduler(self.circuit, self.dt)
 
     def begin(self, scheduler: mp.Scheduler, *, whole: bool) -> None:
         """Open the next sample, or with `whole` step it. Under a lookahead, the last few are always stepped whole."""
@@ -72,7 +74,7 @@ class Run:
                 yield list(iter(scheduler.advance, None)) if scheduler.next_pass else scheduler.messages
 
 
-class Table:
+class NumberTable:
     """Series of arrays as columns of numbers. Equal columns, such as a belief sent along three edges, are kept once."""
 
     def __init__(self) -> None:

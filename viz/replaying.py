@@ -5,7 +5,6 @@ from __future__ import annotations
 import html
 import json
 import os
-from collections.abc import Sequence
 from importlib import resources
 from pathlib import Path
 from string import Template
@@ -15,11 +14,12 @@ import numpy as np
 
 import msgpass as mp
 from msgpass.core.errors import unknown_name
+from msgpass.solvers.gaussian.layout import Layout
 from viz.drawing import VIEWS
 from viz.equations import equation
 from viz.notation import as_text, printable
 from viz.picture import Picture, checked_path, write
-from viz.recording import Run, Table
+from viz.recording import NumberTable, Run
 from viz.render import shapes, svg
 from viz.views.subject import Subject
 
@@ -28,7 +28,13 @@ _BYTES_PER_NUMBER = 4 * 4 / 3  # in base 64
 _TRIAL = 32  # samples after which the size of the page is foreseen
 _VIEWS = ("circuit", "laminar")
 # The field that is a unit's history, and others that its panel shows.
-_HISTORIES, _FIELDS = ("mean", "error", "prediction"), ("mean", "error", "weighted_error", "prediction")
+_HISTORIES, _FIELDS = ("mean", "error", "prediction"), ("mean", "error", "weighted_error", "prediction", "innovation")
+_EXPLANATIONS = {
+    "flow": "Learned values follow a damped flow, driven by the signed sum of their messages.",
+    "newton": "Learned values take a Newton step on their prior and the messages that they have had so far.",
+    "model": "Learned values do not follow the messages shown: they take a Newton step on their prior and the log "
+    "likelihood, which a Kalman filter of the same error units gives.",
+}
 
 
 class Replay:
@@ -73,20 +79,20 @@ def replay(
         checked_path(path, (".html", ".htm"))
     if view not in _VIEWS:
         raise unknown_name("view for a replay named", view, _VIEWS)
-    subject = Subject(circuit, select, fold)
+    run = Run(circuit, data, dt, times, rule, seed)
+    subject = Subject(run.circuit, select, fold)
     diagram = subject.finished(VIEWS[view](subject))  # type: ignore[arg-type]
     diagram.gaps = (diagram.gaps[0] + 24, diagram.gaps[1] + 12)  # room for values
-    run = Run(circuit, data, dt, times, rule, seed)
     kept = range(len(run))[samples] if isinstance(samples, slice) else range(0)
     if not kept or kept.step < 0:
         raise mp.InputError(
             f"samples must be a slice that holds some of the {len(run)} samples, such as slice(0, 500)."
         )
     links = {edge: index for index, link in enumerate(diagram.links) for edge in link.edges}
-    table = Table()
+    table = NumberTable()
     messages = _messages(run, kept, links, table)
     names = [node.key for node in diagram.nodes if node.key in subject.units]
-    trace, rows = run.trace(names), np.array(kept)
+    trace, rows = run.trace(list(dict.fromkeys([*names, *_measured(subject)]))), np.array(kept)
     formulas: dict[str, int] = {}
     units = {name: _unit(subject, name, trace, rows, table, formulas) for name in names}
     energy = table.add(trace.free_energy[rows])
@@ -106,6 +112,7 @@ def replay(
     page = Template((files / "replay.html").read_text("utf-8")).substitute(
         title=html.escape(printable(title)),
         method=html.escape(trace.method),
+        explanation=html.escape(_explanation(subject)),
         style=(files / "replay.css").read_text("utf-8"),
         script=(files / "replay.js").read_text("utf-8"),
         diagram=Picture([[diagram]]).svg(),
@@ -119,6 +126,25 @@ def replay(
     return result
 
 
+def _explanation(subject: Subject) -> str:
+    """What moves each kind of belief that the circuit has."""
+    units, sentences = subject.units, []
+    if subject.rule and any(unit.inferred for unit in units.values()):
+        sentences.append(subject.rule.explanation)
+    if any(isinstance(unit, mp.Categorical) for unit in units.values()):
+        sentences.append("Each categorical belief is the softmax of the sum of its log messages.")
+    movers = {subject.moved_by(name) for name, unit in units.items() if unit.parameter_like}
+    return " ".join(sentences + [sentence for mover, sentence in _EXPLANATIONS.items() if mover in movers])
+
+
+def _measured(subject: Subject) -> list[str]:
+    """The error units whose innovations a Kalman filter weighs, in the order of its gain's columns."""
+    if not isinstance(subject.rule, mp.Kalman):
+        return []
+    layout = Layout(dict(subject.units), subject.edges)
+    return layout.constraints + layout.senses
+
+
 def _refuse_large(size: float, samples: int, share: float = 0.9) -> None:
     """`share` is the least part of the whole page that `size` may be, so that the slice advised does fit."""
     if size > MOST_BYTES:
@@ -130,7 +156,7 @@ def _refuse_large(size: float, samples: int, share: float = 0.9) -> None:
         )
 
 
-def _messages(run: Run, kept: range, links: dict[int, int], table: Table) -> list[dict[str, Any]]:
+def _messages(run: Run, kept: range, links: dict[int, int], table: NumberTable) -> list[dict[str, Any]]:
     """What the page knows of each message of a sample: its ends, its link in the diagram, and its values."""
     rows: list[np.ndarray] = []
     for everything in run.messages(kept):
@@ -139,7 +165,7 @@ def _messages(run: Run, kept: range, links: dict[int, int], table: Table) -> lis
             raise mp.InputError("No message passes between the units shown. Select more of them, or fold fewer.")
         rows.append(np.concatenate([message.value for message in sent], axis=None))
         if len(rows) == _TRIAL:
-            (trial := Table()).add(np.array(rows))
+            (trial := NumberTable()).add(np.array(rows))
             _refuse_large(len(trial) * len(kept) * _BYTES_PER_NUMBER, len(kept), share=0.35)
     series = np.split(np.array(rows, float), np.cumsum([message.value.size for message in sent])[:-1], axis=1)
     return [
@@ -157,18 +183,23 @@ def _messages(run: Run, kept: range, links: dict[int, int], table: Table) -> lis
 
 
 def _unit(
-    subject: Subject, name: str, trace: mp.Trace, rows: np.ndarray, table: Table, formulas: dict[str, int]
+    subject: Subject, name: str, trace: mp.Trace, rows: np.ndarray, table: NumberTable, formulas: dict[str, int]
 ) -> dict[str, Any]:
     unit, known = subject.units[name], trace.fields(name)
     history = next((field for field in _HISTORIES if field in known), known[0] if known else None)
     shown = [field for field in known if field == history or (field in _FIELDS and unit.role != "source")]
-    labels: Sequence[Any] = unit.labels or ()
+    fields = {field: trace.get(name, field) for field in shown}
+    if "correction" in known:  # the Kalman filter's own update
+        fields["predicted"] = trace.get(name, "predicted")
+        fields["correction = K · innovation"] = trace.get(name, "correction")
+        fields["K"] = trace.get(name, "gain")
+        fields |= {f"innovation of {printable(error)}": trace.get(error, "innovation") for error in _measured(subject)}
     return {
         "name": printable(name),
         "kind": printable(unit.kind),
-        "labels": [printable(label) for label in labels],
+        "labels": [printable(label) for label in unit.labels or ()],
         "history": history,
-        "fields": {field: table.add(trace.get(name, field)[rows]) for field in shown},
+        "fields": {field: table.add(series[rows]) for field, series in fields.items()},
         "terms": [
             {"formula": formulas.setdefault(term.tex, len(formulas)), "edge": term.edge, "colour": term.colour}
             for term in equation(subject, name)

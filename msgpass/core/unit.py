@@ -15,6 +15,7 @@ from msgpass.core.context import Context, Sample
 from msgpass.core.errors import DivergenceError, InputError, StoppedError, unknown_name
 from msgpass.core.ports import Edge, Inbox, Port
 from msgpass.core.structure import Structured
+from msgpass.core.writer import Writer
 
 Fields = dict[str, Any]  # a unit's run state, or its report: arrays by name
 NOT_FINITE = 4096  # the fault code of a value that is no longer a number; codes for its causes lie above
@@ -85,8 +86,8 @@ class Unit(Structured):
     derived = ["inputs", "outputs", "linear", "moving", "labels"]
     # The methods that a subclass may redefine and still be solved. Any other holds equations that solvers assume.
     redefinable: ClassVar[list[str]] = [
-        *("bind", "wire", "check", "example", "describe", "settings", "set", "identity", "equation"),
-        *("encode", "explain", "prepare", "report", "fault"),
+        *("bind", "wire", "check", "example", "describe", "settings", "set", "identity"),
+        *("equation", "message_formula", "encode", "explain", "prepare", "report", "fault"),
     ]
 
     def _flatten(self) -> tuple[list[Any], tuple[str, ...]]:
@@ -124,6 +125,28 @@ class Unit(Structured):
         if name not in arrays:
             raise unknown_name("value", name, arrays)
         setattr(self, name, like(arrays[name], value, name))
+
+    # Drawing
+
+    @property
+    def letter(self) -> str:
+        """Its letter in pictures, unless its name is one. A subclass may set this as a plain class attribute."""
+        return "φ" if self.role == "factor" else "u"
+
+    def equation(self, write: Writer) -> str:
+        """Its update, in TeX. Edges that it leaves out are listed after it. By default it only names its inputs."""
+        if self.role == "factor":
+            return rf"m \leftarrow {write.symbol}({write.each()})"
+        if self.role == "source" and not write.each():
+            return rf"{write.symbol} \leftarrow \mathrm{{{'data' if self.sensory or self.required else 'given'}}}"
+        data = r"\mathrm{data}," if self.sensory and self.required else ""
+        return rf"{write.symbol} \leftarrow ({data}{write.each()})"
+
+    def message_formula(self, edge: Edge, write: Writer) -> str:
+        """What it sends along an edge, in TeX."""
+        if self.role == "factor":
+            return f"m_{{{write.symbol}}}"
+        return rf"D\,{write.symbol}" if edge.source_port == "motion" else write.symbol
 
     # Data, in NumPy
 

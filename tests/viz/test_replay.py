@@ -199,6 +199,47 @@ def test_a_click_on_a_unit_shows_its_equation_inputs_and_history(page, tmp_path)
     assert float(page.inner_text("#fields dd")) == pytest.approx(trace.mean("v0")[-2, 0], rel=1e-4)
 
 
+def test_under_kalman_a_state_shows_the_filters_own_update(page, tmp_path):
+    circuit = mp.Circuit(orders=2)
+    circuit.add("y", mp.Observation())
+    circuit.add("x", mp.Hidden(mp.Normal([0.0, 1.0], std=1.0)))
+    circuit.add("e_y", mp.Error("y", lambda x: x[:1] + x[1:], precision=4.0))
+    circuit.add("e_x", mp.Error("x", lambda x: -x, motion=True))
+    circuit.add("e_near", mp.Error("x", 0.5))  # added last, but the first columns of the gain
+    replay = viz.replay(circuit, {"y": Y}, rule=mp.Kalman(), select=["x", "e_x"])
+    page.goto(replay.save(tmp_path / "run.html").as_uri())
+    page.keyboard.press("End")
+    assert page.inner_text("#method") == "Kalman()"
+    assert page.inner_text("#explanation") == mp.Kalman.explanation
+    assert "predicted + K·innovation" in page.text_content("#equation")
+    assert "/dt" not in page.text_content("#equation")
+    names, cells = (page.locator(f"#fields {tag}").all_inner_texts() for tag in ("dt", "dd"))
+    assert names[-2:] == ["innovation of e_near", "innovation of e_y"]
+    mean, predicted, correction, gain, *innovations = (np.array(numbers(cell)) for cell in cells)
+    np.testing.assert_allclose(mean, mp.run(circuit, {"y": Y}, rule=mp.Kalman()).mean("x")[-1], rtol=1e-4)
+    np.testing.assert_allclose(predicted + correction, mean, atol=1e-4)
+    np.testing.assert_allclose(gain.reshape(2, 3) @ np.concatenate(innovations), correction, atol=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("rule", "equation", "learning"),
+    [(None, "at a sample", "do not follow the messages"), (mp.Euler(), "κ_x", "damped flow")],
+)
+def test_the_page_names_the_rule_and_the_learner_that_ran(page, rule, equation, learning):
+    circuit = pictures.circuit("learner")
+    scheduler = mp.Scheduler(circuit, 0.01, rule=rule)
+    page.set_content(viz.replay(circuit, 5, dt=0.01, rule=rule).html)
+    assert page.inner_text("#method") == scheduler.method
+    assert page.inner_text("#explanation").startswith(scheduler.explanation)
+    assert learning in page.inner_text("#explanation")
+    assert equation in page.text_content("#equation")
+
+
+def test_a_categorical_circuit_is_not_explained_by_a_continuous_rule():
+    page = viz.replay(pictures.circuit("weather"), {"o": ["wet", "dry"]}).html
+    assert "softmax of the sum" in page and "velocity" not in page
+
+
 def test_it_plays_and_pauses_inside_a_notebook(page):
     outcomes = ["wet", None, "dry"]
     sent = sent_by_scheduler(pictures.circuit("weather"), [{"o": outcome} for outcome in outcomes])

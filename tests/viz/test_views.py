@@ -67,10 +67,11 @@ def test_each_input_is_one_term_in_the_same_colour(name):
         assert len(terms) == len(circuit.edges(target=unit))
 
 
-def test_equations_follow_the_wiring():
-    def written(circuit, unit):
-        return "".join(as_text(term.tex) for term in diagram(circuit, "inputs", unit=unit).equation).replace(" ", "")
+def written(circuit, unit):
+    return "".join(as_text(term.tex) for term in diagram(circuit, "inputs", unit=unit).equation).replace(" ", "")
 
+
+def test_equations_follow_the_wiring():
     circuit = graphs.figure("8.7")
     assert written(circuit, "v0") == "dμ̃_v/dt=Dμ̃_v+κ_v[g̃_vᵀξ̃_y+f̃_vᵀξ̃_x−ξ̃_v]"
     assert written(circuit, "e_x0") == "τdξ̃_x/dt=Dμ̃_x−f̃(μ̃_x,μ̃_v)−Π̃⁻¹ξ̃_x=0"
@@ -161,3 +162,31 @@ def test_the_chain_starts_from_d_and_goes_on_by_b():
     symbols = {node.key: as_text(node.symbol) for node in drawn.nodes}
     path = nx.shortest_path(nx.DiGraph(pairs(drawn)), "e_s|0", "o|3")
     assert " ".join(symbols[key] for key in path) == "D s_0 B s_1 B s_2 B s_3 A o_3"
+
+
+@pytest.mark.parametrize(
+    ("rule", "unit", "expected"),
+    [
+        (mp.Flow(gain=2.0), "v0", "dμ̃_v/dt=Dμ̃_v+κ_v[f̃_vᵀξ̃_x−ξ̃_v]"),
+        (mp.Euler(), "v0", "dμ̃_v/dt=Dμ̃_v+κ_v[f̃_vᵀξ̃_x−ξ̃_v]"),
+        (mp.Flow(), "x0", "dμ̃_x/dt=Dμ̃_x;atasample,Δμ̃_x=G_x[g̃_xᵀξ̃_y−Dᵀξ̃_x+f̃_xᵀξ̃_x]"),
+        (mp.Flow(), "v0", "μ̃_vrestswheref̃_vᵀξ̃_x−ξ̃_v=0;alsoreceives(Dμ̃_v)"),
+        (mp.Kalman(), "v0", "μ_v=predicted+K·innovation;shownonly(Dμ̃_v,f̃_vᵀξ̃_x,ξ̃_v)"),
+        (None, "k", "−∂F/∂μ_k=−ξ_k+f̃_kᵀξ̃_x"),
+        (mp.Euler(), "k", "τdμ_k/dt=μ′_k,τdμ′_k/dt=−ξ_k+f̃_kᵀξ̃_x−γμ′_k"),
+        (mp.Flow(learning="local"), "k", "Δμ_k=Newtonstepon−∂F/∂μ_k=−ξ_k+f̃_kᵀξ̃_x"),
+        (mp.Flow(), "k", "Δμ_k=Newtonsteponlnp(data,k);shownonly(ξ_k,f̃_kᵀξ̃_x)"),
+    ],
+)
+def test_equations_follow_the_rule_that_the_circuit_names(rule, unit, expected):
+    assert written(pictures.circuit("learner").with_rule(rule), unit) == expected
+
+
+def test_nothing_is_drawn_as_flowing_that_does_not():
+    circuit = pictures.circuit("learner").with_rule(mp.Kalman())
+    assert written(circuit.with_values("k", frozen=True), "k").startswith("μ_kisfrozen")
+    assert written(circuit.with_values("e_x0", time_constant=1.0), "e_x0").endswith("=0")
+    assert written(circuit.lesion("e_y", "x0"), "x0").startswith("μ_x=predicted")  # which Kalman refuses to run
+    inside = diagram(circuit, "level")
+    assert "do not move the beliefs" in inside.title
+    assert [node.symbol for node in inside.nodes if "/dt" in node.symbol] == ["da/dt"]

@@ -201,7 +201,7 @@ function choose(index) {
   // A unit has its new value once it has sent a message in this sample.
   const sends = messages.findIndex((message) => message.source === unit.name);
   for (const [field, series] of Object.entries(unit.fields ?? {})) {
-    add(byId("fields"), "dt", {}, field.replace("_", " ") + (field === unit.history ? " (charted)" : ""));
+    add(byId("fields"), "dt", {}, field.replace(/^weighted_/, "weighted ") + (field === unit.history ? " (charted)" : ""));
     const cell = add(byId("fields"), "dd");
     const ready = sends < 0 || field === "prediction" ? messages.length - 1 : sends;
     readouts.push(() => (cell.textContent = written(series, standing(ready))));

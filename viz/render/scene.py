@@ -8,7 +8,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from viz import layout, routing, styles
-from viz.diagram import Diagram, Link, Node, Term
+from viz.diagram import Diagram, Link, Node, Phrase
 from viz.notation import as_text, printable
 from viz.render import shapes
 from viz.render.shapes import Mark, Shape, Text, bounds, formula, formula_width, moved, text, text_width
@@ -153,7 +153,7 @@ def _bands(diagram: Diagram, outlines: routing.Outlines, extent: np.ndarray) -> 
     ]
 
 
-def equation(terms: Sequence[Term], centre: np.ndarray, widest: float = 760.0) -> list[Mark]:
+def equation(terms: Sequence[Phrase], centre: np.ndarray, widest: float = 760.0) -> list[Mark]:
     """Terms side by side, each above the name of the unit that sends it."""
     marks, x, y = [], 0.0, 0.0
     for term in terms:

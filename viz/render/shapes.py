@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+import msgpass as mp
 from viz.routing import along
 from viz.styles import INK
 
@@ -103,7 +104,10 @@ def _typeset(tex: str) -> tuple[np.ndarray, np.ndarray]:
     from matplotlib.font_manager import FontProperties
     from matplotlib.textpath import TextPath
 
-    path = TextPath((0, 0), f"${tex}$", prop=FontProperties(size=1, math_fontfamily="stix"), usetex=False)
+    try:
+        path = TextPath((0, 0), f"${tex}$", prop=FontProperties(size=1, math_fontfamily="stix"), usetex=False)
+    except ValueError:
+        raise mp.InputError(f"Matplotlib cannot typeset {tex!r}. Keep each edge's term outside any braces.") from None
     points, codes = np.array(path.vertices) * [1, -1], np.array(path.codes)
     points[codes == CLOSE] = points[0]  # these are placeholders, which must not count toward its extent
     return points - [(points[:, 0].min() + points[:, 0].max()) / 2, -0.25], codes

@@ -9,7 +9,7 @@ import msgpass as mp
 from msgpass.units.continuous.error import ARGUMENT, MODULATOR
 from viz import styles
 from viz.diagram import Diagram, Link, Node
-from viz.equations import copies, function, operator, weight_label
+from viz.equations import operator, weight_label
 from viz.views.subject import Subject, several
 
 _PASSES_ON = styles.LinkStyle("passes on", styles.GREY, width=1.1)
@@ -19,7 +19,7 @@ _STAGES = ("values", "predict", "compare and weigh", "compare and weigh", "compa
 
 def level(subject: Subject, level: Any = 0) -> Diagram:
     """One level, or a list of them, with f, g, D and Π as steps."""
-    notation, units = subject.notation, subject.units
+    units = subject.units
     states = {n for one in several(level) for n in subject.members(one) if units[n].role == "belief"} & set(
         subject.shown
     )
@@ -40,7 +40,8 @@ def level(subject: Subject, level: Any = 0) -> Diagram:
         return key
 
     def rate(name: str) -> str:
-        return block(name, _RATES, rf"d{notation.symbol(name)}/dt" if units[name].moving else "")
+        flows = units[name].moving and (subject.rule is None or subject.moved_by(name) == "flow")
+        return block(name, _RATES, rf"d{subject.symbol(name)}/dt" if flows else "")
 
     def join(*keys: str, sign: int = 0, index: int | None = None) -> None:
         """A path whose last link has the sign of an edge."""
@@ -49,22 +50,24 @@ def level(subject: Subject, level: Any = 0) -> Diagram:
             style = styles.of_sign(sign) if sign else _PASSES_ON
             links[-1] = links[-1]._replace(style=style, edges=(index,), label=weight_label(subject.edges[index]))
 
-    for name in (name for name in subject.in_order() if name in errors and isinstance(units[name], mp.Error)):
-        weigh = block(name, _WEIGH, notation.of_error("Π", name))
+    gaussian = {name: unit for name, unit in units.items() if isinstance(unit, mp.Error)}
+    for name in (name for name in subject.in_order() if name in errors and name in gaussian):
+        weigh = block(name, _WEIGH, subject.of_error("Π", name))
         nodes[weigh] = nodes[weigh]._replace(style=styles.STEP._replace(radius=21))
-        join(block(name, _COMPARE, notation.of_error("ε", name)), weigh, block(name, _WEIGHTED))
-        if not copies(units[name]):
-            predicted = block(name, _PREDICT, function(subject, name))
+        join(block(name, _COMPARE, subject.of_error("ε", name)), weigh, block(name, _WEIGHTED))
+        if gaussian[name].has_function:
+            predicted = block(name, _PREDICT, subject.generalized(units[name].letter, name))
             links.append(Link(predicted, block(name, _COMPARE), styles.INHIBITS))
     for index, edge in enumerate(subject.edges):
-        source, target, step = edge.source, edge.target, operator(subject, edge)
+        source, target = edge.source, edge.target
+        step = r"∂F/∂\ln Π" if edge.source_port.startswith(MODULATOR) else operator(subject, edge)
         if target in errors and source != target:
             start = block(source, _VALUES)
-            if not isinstance(units[target], mp.Error):
+            if target not in gaussian:
                 join(start, block(target, _WEIGHTED), sign=edge.sign, index=index)
             elif edge.target_port.startswith(MODULATOR):
                 join(start, block(target, _WEIGH), index=index)
-            elif edge.target_port.startswith(ARGUMENT) and not copies(units[target]):
+            elif edge.target_port.startswith(ARGUMENT) and gaussian[target].has_function:
                 join(start, block(target, _PREDICT), index=index)
             else:
                 steps = [block(source, _PREDICT, step, index)] if step else []
@@ -74,9 +77,10 @@ def level(subject: Subject, level: Any = 0) -> Diagram:
             join(block(source, _WEIGHTED), *steps, rate(target), sign=edge.sign, index=index)
         elif target in states:  # its own motion, or a raw connection
             start = rate(source) if source in moved else block(source, _VALUES)
-            label = weight_label(edge) + step + notation.symbol(source)
+            label = weight_label(edge) + step + subject.symbol(source)
             links.append(Link(start, rate(target), styles.of_sign(edge.sign), (index,), label))
-    return Diagram(_in_rows(list(nodes.values()), links, list(subject.in_order())), links, gaps=(56, 10))
+    title = "Under Kalman, these messages do not move the beliefs" if isinstance(subject.rule, mp.Kalman) else ""
+    return Diagram(_in_rows(list(nodes.values()), links, subject.in_order()), links, title, gaps=(56, 10))
 
 
 def _in_rows(nodes: list[Node], links: list[Link], order: list[str]) -> list[Node]:

@@ -12,7 +12,6 @@ from msgpass.core import checks
 from msgpass.core.errors import listing
 from viz import styles
 from viz.diagram import Diagram, Link, Node
-from viz.equations import copies
 from viz.styles import DEPENDS, JOINS
 from viz.views.subject import Subject, refuse_large
 
@@ -29,14 +28,14 @@ def bayes(subject: Subject) -> Diagram:
             continue
         label = _function(subject, name)
         if temporal and isinstance(subject.units[name], mp.Error):  # its outcome is the child's motion
-            symbol = rf"D\,{subject.notation.variable(child)}"
+            symbol = rf"D\,{subject.variable(child)}"
             nodes.append(_variable(subject, child, key=name, symbol=symbol, caption="motion"))
             links += [Link(parent, name, DEPENDS, label=label) for parent in parents]
             continue
         for parent in parents:
             source = f"{parent}|before" if parent in earlier else parent
             if parent in earlier and parent in subject.shown and all(node.key != source for node in nodes):
-                symbol = subject.notation.variable(parent, time="t-1")
+                symbol = subject.variable(parent, time="t-1")
                 nodes.append(_variable(subject, parent, key=source, symbol=symbol, caption="before"))
             links.append(Link(source, child, DEPENDS if directed else JOINS, label=label))
     return Diagram(nodes, links)
@@ -44,17 +43,17 @@ def bayes(subject: Subject) -> Diagram:
 
 def bayes_orders(subject: Subject) -> Diagram:
     """The Bayesian network with levels stacked, and the value and each derivative across."""
-    notation, nodes, links = subject.notation, [], []
+    nodes, links = [], []
     moved = {factor.child for factor in subject.factors.values() if factor.temporal}
     for column, name in enumerate(_variables(subject)):
         aside = 0.0 if name in moved or subject.units[name].sensory else 0.5  # so that its arrows pass between nodes
-        for order in range(notation.orders(name)):
+        for order in range(subject.orders(name)):
             place = {"column": column, "row": order + aside, "lane": order_title(order)}
-            nodes.append(_variable(subject, name, f"{name}|{order}", notation.variable(name, order=order), **place))
+            nodes.append(_variable(subject, name, f"{name}|{order}", subject.variable(name, order=order), **place))
     for child, parents, temporal, _, directed in subject.factors.values():
         style = _MOTION if temporal else DEPENDS if directed else JOINS
         for parent in parents:
-            for order in range(notation.orders(child) - temporal):
+            for order in range(subject.orders(child) - temporal):
                 source = 0 if subject.units[parent].parameter_like else order
                 links.append(Link(f"{parent}|{source}", f"{child}|{order + temporal}", style))
     return Diagram(nodes, links, upright=True, gaps=(26, 30))
@@ -89,7 +88,7 @@ def chain(subject: Subject, steps: int = 3) -> Diagram:
         for name in names:
             key, lane, row = f"{name}|{step}", f"sample {step}", step + aside.get(name, 0)
             if name not in subject.factors:
-                symbol = subject.notation.variable(name, time=str(step))
+                symbol = subject.variable(name, time=str(step))
                 nodes.append(_variable(subject, name, key, symbol, column=columns[name], row=row, lane=lane))
                 continue
             child, parents, _, earlier, directed = subject.factors[name]
@@ -158,12 +157,12 @@ def _variables(subject: Subject) -> list[str]:
 def _variable(subject: Subject, name: str, key: str | None = None, symbol: str | None = None, **more: Any) -> Node:
     style = styles.of_unit(subject.units[name])
     style = styles.VARIABLE if style == styles.STATE else style
-    return subject.node(name, key=key or name, style=style, symbol=symbol or subject.notation.variable(name), **more)
+    return subject.node(name, key=key or name, style=style, symbol=symbol or subject.variable(name), **more)
 
 
 def _function(subject: Subject, name: str) -> str:
     unit = subject.units[name]
-    return "" if isinstance(unit, mp.Error) and copies(unit) else subject.notation.function(name)
+    return "" if isinstance(unit, mp.Error) and not unit.has_function else unit.letter
 
 
 def _density(subject: Subject, name: str) -> str:

@@ -11,14 +11,14 @@ from typing import Any
 import msgpass as mp
 from msgpass.core.errors import unknown_name
 from viz import styles
-from viz.anatomy import Anatomy, level_title, part_of
+from viz.anatomy import level_title, part_of
 from viz.diagram import Diagram, Link, Node
 from viz.notation import Notation
 
 MOST_NODES, MOST_LINKS = 600, 4000
 
 
-class Subject(Anatomy):
+class Subject(Notation):
     """`select` and `fold` each take level numbers, names of parts and names of units.
 
     `fold` may also be "levels" or "parts", for all of them.
@@ -26,7 +26,6 @@ class Subject(Anatomy):
 
     def __init__(self, circuit: mp.Circuit, select: Any = None, fold: Any = None) -> None:
         super().__init__(circuit)
-        self.notation = Notation(self)
         self._parts: dict[str, list[str]] = defaultdict(list)
         for name in self.units:
             for end in (i for i, letter in enumerate(name) if letter == "." and i):
@@ -64,7 +63,7 @@ class Subject(Anatomy):
     def node(self, name: str, **changes: Any) -> Node:
         """A unit as the circuit views draw it."""
         style, band = styles.of_unit(self.units[name]), level_title(self.levels[name])
-        node = Node(name, style, self.notation.symbol(name), name, self.columns[name], units=(name,), band=band)
+        node = Node(name, style, self.symbol(name), name, self.columns[name], units=(name,), band=band)
         return node._replace(**changes)
 
     def in_order(self) -> list[str]:

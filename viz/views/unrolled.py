@@ -21,7 +21,7 @@ _PROBES = 4  # points at which a prediction's Jacobian is looked at
 
 def orders(subject: Subject) -> Diagram:
     """Each unit as its value and derivatives. D and smooth noise couple one order to another."""
-    counts = {name: subject.notation.orders(name) for name in subject.shown}
+    counts = {name: subject.orders(name) for name in subject.shown}
 
     def pairs(edge: mp.Edge) -> Pairs:
         source, target = subject.units[edge.source], subject.units[edge.target]
@@ -34,7 +34,7 @@ def orders(subject: Subject) -> Diagram:
         return [(i, j) for i, j in every if j == i + shift]
 
     def node(name: str, order: int) -> Node:
-        return subject.node(name, symbol=subject.notation.symbol(name, order=order), lane=order_title(order))
+        return subject.node(name, symbol=subject.symbol(name, order=order), lane=order_title(order))
 
     return _unrolled(subject, counts, node, pairs, "order")
 
@@ -62,7 +62,7 @@ def components(subject: Subject) -> Diagram:
 
     def node(name: str, index: int) -> Node:
         labels = subject.units[name].labels
-        symbol = subject.notation.symbol(name, component=index if counts[name] > 1 else None)
+        symbol = subject.symbol(name, component=index if counts[name] > 1 else None)
         caption = f"{name}[{labels[index] if labels else index}]" if counts[name] > 1 else name
         return subject.node(name, symbol=symbol, caption=caption, lane=f"component {index}")
 

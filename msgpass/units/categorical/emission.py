@@ -12,8 +12,9 @@ import numpy as np
 from msgpass.core import checks
 from msgpass.core.context import Context
 from msgpass.core.errors import FunctionError, InputError, StoppedError, WiringError, listing
-from msgpass.core.ports import Inbox, Port
+from msgpass.core.ports import Edge, Inbox, Port
 from msgpass.core.unit import Builder, Fields, Request
+from msgpass.core.writer import Writer
 from msgpass.units.categorical.algebra import Table, scaled
 from msgpass.units.categorical.factor import Case, Factor, ports_for
 
@@ -28,6 +29,7 @@ class Emission(Factor):
     """Sends each state's log density of an observation up. Parameters have the axes of the states first."""
 
     kind = "emission likelihood"
+    letter = "p"
     data_port = "value"
     identified_by = ["channels"]
     redefinable = [*Factor.redefinable, "log_density", "masked_log_density", "moments", "data", "holding"]
@@ -50,6 +52,9 @@ class Emission(Factor):
     def wire(self, name: str, circuit: Builder) -> None:
         circuit.connect(self.request.observation, name, target_port="value")
         super().wire(name, circuit)
+
+    def message_formula(self, edge: Edge, write: Writer) -> str:
+        return rf"\ln\,p({write.child}|{write.of(edge.target).symbol})"
 
     def for_each_state(self, value: Any, name: str) -> np.ndarray:
         """One row for each state. With one channel, a row may be a plain number."""

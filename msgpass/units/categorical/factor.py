@@ -18,7 +18,7 @@ from msgpass.core.ports import FEEDBACK_PORT, Inbox
 from msgpass.core.structure import Skeleton
 from msgpass.core.unit import Builder, Fields, Request, Unit
 from msgpass.units.categorical.algebra import Axis, CategoricalPort, Scope, Table, expectation
-from msgpass.units.categorical.node import Node
+from msgpass.units.categorical.node import CategoricalUnit
 
 SENT = "sent:"  # begins the name of the field that holds the message for a port
 
@@ -50,7 +50,7 @@ def sent_by(unit: Unit) -> CategoricalPort | None:
     return port if isinstance(port, CategoricalPort) else None
 
 
-class Factor(Node):
+class Factor(CategoricalUnit):
     """To each state it sends its table times what its other states say, summed over their values."""
 
     role = "factor"
@@ -65,7 +65,7 @@ class Factor(Node):
     leads = False  # messages must gather at this factor, and not at one of its states
     stored: tuple[str, ...] = ("converged",)
     identified_by = ["variables", "sizes", "learnable"]
-    redefinable = [*Node.redefinable, "refit", "scrambled", "has_collapsed", "draw"]
+    redefinable = [*CategoricalUnit.redefinable, "refit", "scrambled", "has_collapsed", "draw"]
 
     # Building
 

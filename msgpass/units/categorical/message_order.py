@@ -16,7 +16,7 @@ from msgpass.core.unit import Fields, Unit
 from msgpass.units.categorical.algebra import Axis, CategoricalPort, Scope, size_of, union
 from msgpass.units.categorical.factor import Factor
 from msgpass.units.categorical.junction import separators, spanning_forest
-from msgpass.units.categorical.node import Node, Place, Propagation, Variable, refuse_large
+from msgpass.units.categorical.node import CategoricalUnit, Place, Propagation, Variable, refuse_large
 
 _SMALL_JOINT = 2**20  # entries in the largest table of exact inference; about 10 ms for each sample
 
@@ -63,7 +63,7 @@ class _FactorGraph:
         if self.loopy:
             self._go_loopy()
         # Underflow can be ruled out only for one state with its own factors, so only that runs in probabilities.
-        nodes: dict[str, Node] = {**self.states, **self.factors}
+        nodes: dict[str, CategoricalUnit] = {**self.states, **self.factors}
         heard = (units[e.source].outputs[e.source_port] for e in edges if e.target in self.factors)
         simple = all(port.follows_arithmetic for port in heard if isinstance(port, CategoricalPort))
         simple &= not (self.loopy or self.outside or self.weighted) and all(unit.is_simple() for unit in nodes.values())

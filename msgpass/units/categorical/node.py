@@ -43,7 +43,7 @@ class Place:
         return hash((self.parent, len(self.links)))
 
 
-class Node(Unit):
+class CategoricalUnit(Unit):
     place: Place
 
     def twin(self) -> Self:
@@ -74,14 +74,14 @@ class Node(Unit):
         return {}
 
 
-class Variant(Node):
+class Variant(CategoricalUnit):
     """Changes some rules of one kind of unit, for one sweep over a record. The units themselves only filter.
 
     A variant also derives from the kind that it changes, and is mixed in ahead of each such unit's own class.
     """
 
 
-class Variable(Node):
+class Variable(CategoricalUnit):
     """A hidden state. The settings of the whole graph are read from whichever state holds them."""
 
     size: int

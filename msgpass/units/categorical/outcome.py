@@ -119,6 +119,7 @@ class Outcome(Discrete):
     """Takes one of `outcomes`: a list of labels, or a count n for the numbers 0 to n - 1. None or NaN is missing."""
 
     kind = "outcome"
+    letter = "o"
     sensory = True
     missing_hint = "; None or NaN marks a missing sample"
 

@@ -24,6 +24,7 @@ class Potential(Factor):
     """
 
     kind = "potential"
+    letter = "ψ"
     identified_by = ["table"]
 
     def __init__(self, states: str | Sequence[str], table: Any = None) -> None:

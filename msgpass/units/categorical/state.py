@@ -13,6 +13,7 @@ from msgpass.core.errors import ImpossibleObservationError, StoppedError, unknow
 from msgpass.core.ports import Edge, Inbox
 from msgpass.core.schedule import Arranger
 from msgpass.core.unit import Fields
+from msgpass.core.writer import Writer
 from msgpass.units.categorical.algebra import (
     SMALLEST_SAFE,
     STRAINED,
@@ -37,6 +38,7 @@ class Categorical(Variable, Arranger):
     """
 
     kind = "categorical"
+    letter = "s"
     addresses_edges = True
     identified_by = ["size"]
     arrange = staticmethod(arrange)
@@ -54,6 +56,9 @@ class Categorical(Variable, Arranger):
         if type(value) is not {"variants": tuple, "propagation": Propagation}.get(name):
             raise unknown_name("value", name, [])
         setattr(self, name, value)
+
+    def equation(self, write: Writer) -> str:
+        return rf"{write.symbol} = \mathrm{{softmax}}\,({write.sum()})"
 
     def explain(self, fault: int, name: str, where: str) -> StoppedError:
         return ImpossibleObservationError(

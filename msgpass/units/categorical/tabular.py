@@ -11,8 +11,9 @@ import numpy as np
 
 from msgpass.core.context import Context, Sample
 from msgpass.core.errors import unknown_name
-from msgpass.core.ports import Inbox
+from msgpass.core.ports import Edge, Inbox
 from msgpass.core.unit import Fields
+from msgpass.core.writer import TRANSPOSED, Writer
 from msgpass.units.categorical.algebra import Scope
 from msgpass.units.categorical.factor import SENT, Case, Factor
 from msgpass.units.categorical.tables import Dirichlet, probability_table
@@ -72,6 +73,18 @@ class Tabular(Factor):
         for name in filter(self._is_declared, self.table_names):
             with own_settings():
                 probability_table(getattr(self, name), name, *self.shapes()[name])
+
+    @property
+    def letter(self) -> str:
+        return self.table_names[0]
+
+    def message_formula(self, edge: Edge, write: Writer) -> str:
+        if len(write.parents) > 1:  # the table, summed over its other variables
+            return super().message_formula(edge, write)
+        if edge.source_port not in (self.child, self.data_port):
+            return rf"\ln\,{write.symbol}{TRANSPOSED}\,{write.child}"
+        prediction = r"\,".join([write.symbol, *write.parents])
+        return rf"\ln\,{prediction}" if self.child else prediction
 
     def is_simple(self) -> bool:
         return not self.counts

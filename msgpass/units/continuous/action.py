@@ -16,6 +16,7 @@ from msgpass.core.generalized import with_orders
 from msgpass.core.ports import Inbox, Port
 from msgpass.core.structure import Structured
 from msgpass.core.unit import Builder, Fields, Request, Unit
+from msgpass.core.writer import Writer
 from msgpass.tracing.function import TracedFunction, arguments_of
 
 SENSE, READS = "sense:", "reads:"  # begin the names of its input ports
@@ -59,6 +60,7 @@ class Action(Unit):
 
     identified_by = ["initial", "gain", "begins", "limits", "models", "sources", "shapes"]
     kind = "action"
+    letter = "a"
     runs_in_populations = True
     moving = ("mean",)
     answers_surprise = True
@@ -146,6 +148,10 @@ class Action(Unit):
             self.limits = _limits((None, None) if value is None else value, self.initial.size)
         else:
             raise unknown_name("value", name, ["gain", "start", "initial", "limits"])
+
+    def equation(self, write: Writer) -> str:
+        flow = rf"d{write.symbol}/dt = κ_{{{write.letter}}}\,[{write.plus(SENSE) or 0}]"
+        return rf"{flow}\;\mathrm{{at}}\;({read})" if (read := write.each(READS)) else flow
 
     def explain(self, fault: int, name: str, where: str) -> StoppedError:
         return DivergenceError(

@@ -17,8 +17,10 @@ from msgpass.core.normal import Normal
 from msgpass.core.ports import Edge, Inbox, Port
 from msgpass.core.text import brief
 from msgpass.core.unit import NOT_FINITE, Builder, Fields, Request, Unit, like
+from msgpass.core.writer import TRANSPOSED, Writer
 from msgpass.numerics.exponential import exponent_bits
 from msgpass.tracing.function import arguments_of
+from msgpass.units.continuous.action import SENSE
 from msgpass.units.continuous.noise import Noise, Precision
 from msgpass.units.continuous.prediction import Arguments, Prediction
 from msgpass.xla import Jaxpr, own_settings
@@ -175,11 +177,10 @@ class Error(Unit):
             )
 
     def settings(self) -> dict[str, Any]:
-        if not isinstance(self.prediction, Prediction):
-            function = {"predict": f"predict({', '.join(self.prediction.sources)})", **self._own_values()}
+        if isinstance(self.prediction, Prediction):
+            function: dict[str, object] = {"predict": self.prediction.function} if self.has_function else {}
         else:
-            traced = self.prediction.function
-            function = {} if traced.title.startswith("_identity") else {"predict": traced}
+            function = {"predict": f"predict({', '.join(self.prediction.sources)})", **self._own_values()}
         timing = {"orders": self.orders, "time_constant": self.time_constant}
         noise = self.noise.settings()
         if self.modulation:
@@ -216,6 +217,40 @@ class Error(Unit):
             f"The run diverged at unit {name!r} at {where}: its error is no longer finite or is past 1e20 standard "
             "deviations. Look for an unstable f, an excitatory loop, or beliefs that left the domain of the prediction."
         )
+
+    # Drawing
+
+    @property
+    def letter(self) -> str:
+        return "f" if self.compared_port == "motion" else "g"
+
+    @property
+    def has_function(self) -> bool:
+        """False where the prediction is simply another unit's mean, or a constant."""
+        return not (isinstance(self.prediction, Prediction) and self.prediction.function.title.startswith("_identity"))
+
+    def equation(self, write: Writer) -> str:
+        rate = write.sum(self.compared_port) + self._less_prediction(write) + write.plus("self")
+        at_rest = "= 0" if self.time_constant is None or write.moved_by == "filter" else ""
+        modulated = rf",\;\ln Π \leftarrow ({read})" if (read := write.each(MODULATOR)) else ""
+        return rf"τ\,d{write.symbol}/dt = {rate}{at_rest}{modulated}"
+
+    def _less_prediction(self, write: Writer) -> str:
+        arguments = [write.sum(port) for port in self.inputs if port.startswith(ARGUMENT)]
+        if self.has_function:
+            return rf"-\,{write.function}({','.join(arguments)})"
+        return write.plus(ARGUMENT) if arguments else r"-\,η"
+
+    def message_formula(self, edge: Edge, write: Writer) -> str:
+        port, target = edge.source_port, write.of(edge.target).letter
+        if port.startswith(MODULATOR):
+            return f"½(ε{TRANSPOSED}ξ-n)"
+        if edge.target_port.startswith(SENSE):
+            return rf"(∂{write.letter}/∂{target}){TRANSPOSED}\,{write.symbol}"
+        if port.startswith(ARGUMENT) and self.has_function:
+            return rf"{write.function}_{{{target}}}{TRANSPOSED}\,{write.symbol}"
+        operators = {"motion": rf"D{TRANSPOSED}\,", "self": rf"{write.generalized('Π')}^{{-1}}\,"}
+        return operators.get(port, "") + write.symbol
 
     # The factor's arithmetic at order 0. The messages below and the solvers both use it.
 

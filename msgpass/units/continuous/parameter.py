@@ -14,6 +14,7 @@ from msgpass.core.errors import InputError, unknown_name
 from msgpass.core.normal import Normal
 from msgpass.core.ports import Edge, Inbox, Port
 from msgpass.core.unit import NOT_FINITE, Builder, Fields, Request, Unit, like
+from msgpass.core.writer import Writer
 from msgpass.units.continuous.error import Error
 
 # How far above its start a log precision may go. A signal with no noise would push it up for ever.
@@ -35,6 +36,7 @@ class Parameter(Unit):
 
     identified_by = ["initial", "forgetting", "frozen", "damping", "time_scale"]
     kind = "parameter"
+    letter = "θ"
     moving = ("mean", "velocity")
     parameter_like = True
     runs_in_populations = True
@@ -105,6 +107,17 @@ class Parameter(Unit):
         else:
             raise unknown_name("value", name, self.settings())
 
+    def equation(self, write: Writer) -> str:
+        mean, velocity = write.symbol, f"{{μ′}}_{{{write.letter}}}"
+        newton = rf"Δ{mean} = \mathrm{{Newton\;step\;on}}\;"
+        if self.frozen:
+            return rf"{mean}\;\mathrm{{is\;frozen}}"
+        if write.moved_by == "flow":
+            return rf"τ\,d{mean}/dt = {velocity},\;\;τ\,d{velocity}/dt = {write.sum()} -\,γ\,{velocity}"
+        if write.moved_by == "model":
+            return rf"{newton}\ln\,p(\mathrm{{data}},{write.letter});\;\mathrm{{shown\;only}}\;({write.each()})"
+        return f"{newton if write.moved_by == 'newton' else ''}-∂F/∂{mean} = {write.sum()}"
+
     def start(self, context: Context) -> Fields:
         mean = jnp.reshape(self.initial, (1, -1))
         zero = jnp.zeros_like(mean)
@@ -152,6 +165,7 @@ class LogPrecision(Parameter):
     """A learned log precision: one for a whole error unit, or with a vector as its mean, one for each channel."""
 
     kind = "precision"
+    letter = "ζ"
     is_precision = True
     damping_per_sample = 0.25
 

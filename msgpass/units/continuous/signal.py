@@ -142,6 +142,7 @@ class Observation(Signal):
 
     identified_by = ["simulated"]
     kind = "observation"
+    letter = "y"
     sensory = required = True
     simulated = False  # its samples come from a world
 
@@ -192,6 +193,7 @@ class Input(Signal):
 
     identified_by = ["value"]
     kind = "input"
+    letter = "η"
 
     def __init__(
         self, value: Any = None, *, size: int | None = None, window: int | None = None, orders: int | None = None

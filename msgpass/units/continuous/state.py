@@ -15,6 +15,7 @@ from msgpass.core.generalized import MOST_ORDERS, shift_down, shift_up, with_ord
 from msgpass.core.normal import Normal
 from msgpass.core.ports import Inbox, Port
 from msgpass.core.unit import NOT_FINITE, Builder, Fields, Unit
+from msgpass.core.writer import Writer
 
 
 class State(Unit):
@@ -73,6 +74,20 @@ class State(Unit):
         else:
             raise unknown_name("value", name, ["start", "gain"])
 
+    def equation(self, write: Writer) -> str:
+        mean, letter, messages = write.symbol, write.letter, write.sum("input")
+        flow = f"d{mean}/dt = {write.sum('drift')}"
+        if write.moved_by == "flow":
+            return rf"{flow} +\,κ_{{{letter}}}\,[{messages}]"
+        if write.moved_by == "step":
+            return rf"{flow} \mathrm{{;\;at\;a\;sample,}}\;Δ{mean} = G_{{{letter}}}\,[{messages}]"
+        if write.moved_by == "rest":
+            return rf"{mean}\;\mathrm{{rests\;where}}\;{messages} = 0"
+        if write.moved_by == "filter":
+            update = rf"μ_{{{letter}}} = \mathrm{{predicted}} + K\,·\,\mathrm{{innovation}}"
+            return rf"{update};\;\mathrm{{shown\;only}}\;({write.each()})"
+        return super().equation(write)
+
     def start(self, context: Context) -> Fields:
         mean = with_orders(self.initial[None], self.orders)
         return {"mean": mean, "before": mean, "input": jnp.zeros_like(mean)}
@@ -120,9 +135,11 @@ class Hidden(State):
     """A hidden state x, whose motion an error unit predicts."""
 
     kind = "hidden"
+    letter = "x"
 
 
 class Cause(State):
     """An autonomous state v, whose value the level above predicts."""
 
     kind = "autonomous"
+    letter = "v"

@@ -34,6 +34,7 @@ class World(Unit):
         *("motion_std", "sensor_std", "smoothness", "half_sample"),
     ]
     kind = "world"
+    letter = "x"
     role = "source"
     runs_in_populations = True
     stored = ("mean",)

@@ -12,8 +12,9 @@ from msgpass.core import checks
 from msgpass.core.context import Context
 from msgpass.core.errors import InputError, WiringError
 from msgpass.core.generalized import with_orders
-from msgpass.core.ports import Inbox
+from msgpass.core.ports import Edge, Inbox
 from msgpass.core.unit import Builder, Fields
+from msgpass.core.writer import TRANSPOSED, Writer
 from msgpass.units.categorical.algebra import CategoricalPort
 from msgpass.units.categorical.factor import sent_by
 from msgpass.units.continuous.error import Error
@@ -69,6 +70,14 @@ class Switch(Error):
                 f"{self.request.state!r}, and a column for each component of {self.request.of!r}."
             )
         self.means = means.reshape(shape)
+
+    def _less_prediction(self, write: Writer) -> str:
+        return rf"-\,η{TRANSPOSED}{read}" if (read := write.each("belief")) else r"-\,η"
+
+    def message_formula(self, edge: Edge, write: Writer) -> str:
+        if edge.source_port == "belief":
+            return rf"\ln\,p(\mathrm{{data}}|{write.of(edge.target).symbol})"
+        return super().message_formula(edge, write)
 
     def average(self, inbox: Inbox, context: Context) -> Any:
         """η. Cut from the state, it weighs the hypotheses alike."""
