@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import functools
-import itertools
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from msgpass.circuit import Circuit
 from msgpass.core import checks
@@ -17,11 +17,12 @@ from msgpass.core.normal import Normal
 from msgpass.core.progress import Progress
 from msgpass.data.batch import Batch
 from msgpass.estimation.laplace import Search, Term
-from msgpass.estimation.places import placed
-from msgpass.estimation.unknowns import Unknowns
+from msgpass.estimation.unknowns import Unknowns, fingerprint, placed
 from msgpass.results.fit import Fit
 from msgpass.results.trace import Trace
 from msgpass.tracing.function import arguments_of
+
+_Values = dict[str, np.ndarray]  # of the unknowns, for one record
 
 NOISE = "log_precision"  # the name of the recordings' own noise
 _NUDGE = 1e-6  # in prior standard deviations, for differences
@@ -30,7 +31,27 @@ _NOISE_STD = 10.0  # of the default prior, which is centred on the recordings' o
 
 @dataclass(frozen=True)
 class EdgeWeight:
-    """The unknown weight of the edges from `source` to `target`, or of a matrix's largest entry. 0 is a lesion."""
+    """An unknown for `fit_activity`: the weight of the edges from one unit to another.
+
+    Several edges, or the entries of a matrix, are scaled together, and the unknown is the size of the largest. A weight
+    of 0 is a lesion, which `reductions` tests for. An estimate may fall a little below 0.
+
+    Parameters
+    ----------
+    source, target : str
+        The units at the two ends.
+    prior : Normal
+        The prior of the weight, which is one number.
+    port : str, optional
+        Only the edges that leave or enter through this port. By default, all between the two units.
+
+    Examples
+    --------
+    >>> import msgpass as mp
+    >>> top_down = mp.EdgeWeight("e_v0", "v0", mp.Normal(1.0, std=0.5))
+    >>> top_down.target, float(top_down.prior.std)
+    ('v0', 0.5)
+    """
 
     source: str
     target: str
@@ -40,9 +61,26 @@ class EdgeWeight:
 
 @dataclass(frozen=True)
 class UnitValue:
-    """An unknown value of a unit, under the name that the summary shows, such as "log_precision" or "time_constant".
+    """An unknown for `fit_activity`: one value of a unit, such as its log precision or its time constant.
 
-    With `log=True`, the prior and the fit are of its logarithm, which suits a value that must be positive.
+    Parameters
+    ----------
+    unit : str
+        The unit's name.
+    value : str
+        Any name that `Circuit.with_values` takes for that unit, such as "log_precision", "time_constant" or "gain".
+    prior : Normal
+        The prior of the value, or with `log` that of its logarithm.
+    log : bool, default False
+        Fit and report the logarithm, which suits a value that must be positive.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import msgpass as mp
+    >>> log_tau = mp.UnitValue("e_y", "time_constant", mp.Normal(np.log(0.2), std=1.0), log=True)
+    >>> round(float(np.exp(log_tau.prior.mean)), 2)  # the prior's median time constant
+    0.2
     """
 
     unit: str
@@ -52,120 +90,102 @@ class UnitValue:
 
 
 def fit_recordings(
-    run: Callable[[Circuit, Any, Any], Trace],
+    run: Callable[..., Trace],
     circuit: Circuit,
-    data: Any,
+    data: object,
     times: Any,
     recordings: Any,
-    readout: Callable[..., Any],
+    readout: Callable[..., ArrayLike],
     unknowns: Mapping[str, EdgeWeight | UnitValue | Normal],
     per_record: Iterable[str],
-    log_precision: Any,
+    log_precision: Normal | ArrayLike | None,
     iterations: int,
 ) -> Fit:
     """Laplace's approximation, with slopes by differences. `run` takes a circuit, one record and its times."""
     many = isinstance(data, Batch)
-    stimuli = list(data.with_times(times)) if many else [(data, times)]
+    stimuli = list(data.with_times(times)) if isinstance(data, Batch) else [(data, times)]
     if many and (not isinstance(recordings, Sequence | np.ndarray) or len(recordings) != len(stimuli)):
         raise InputError(f"The Batch has {len(stimuli)} records, so recordings must be a list of as many.")
     measured = [_recording(one) for one in (recordings if many else [recordings])]
     priors, noise = _priors(unknowns, readout, log_precision, measured)
     layout = Unknowns({name: prior.mean for name, prior in priors.items()}, per_record, len(stimuli))
-    centre, spread = (
-        layout.spread_out(layout.starts),
-        layout.spread_out({name: prior.std for name, prior in priors.items()}),
-    )
-    targets = {name: unknown for name, unknown in unknowns.items() if not isinstance(unknown, Normal)}
-    places = {
-        name: {key: part for key, part in vars(target).items() if key != "prior"} for name, target in targets.items()
-    }
+    centre = layout.spread_out(layout.starts)
+    spread = layout.spread_out({name: prior.std for name, prior in priors.items()})
+    targets = {name: vars(unknown) for name, unknown in unknowns.items() if not isinstance(unknown, Normal)}
+    places = {name: {key: target[key] for key in target if key != "prior"} for name, target in targets.items()}
+    weights = [name for name, unknown in unknowns.items() if isinstance(unknown, EdgeWeight)]
 
-    def trace_of(record: int, values: Mapping[str, np.ndarray]) -> Trace:
+    def trace_of(record: int, values: _Values) -> Trace:
         return run(placed(circuit, places, values), *stimuli[record])
 
-    terms = [Term(np.array([column]), _prior_errors(centre[column], spread[column])) for column in range(layout.size)]
-    prior_terms = list(terms)
+    prior_terms = [_prior_term(column, centre[column], spread[column]) for column in range(layout.size)]
+    terms = list(prior_terms)
     for record, recording in enumerate(measured):
-        subject = _Recording(functools.partial(trace_of, record), readout, targets, priors, recording, noise)
+        columns, own = layout.of_record(record), Unknowns(layout.starts, (), 1)
+        subject = _Subject(functools.partial(trace_of, record), readout, unknowns, own, recording, noise)
         with about(f"Record {record}" if many else "At the priors' means"):
             subject.check(layout.starts)
-        terms.append(Term(layout.of_record(record), subject.evaluate))
+        terms.append(Term(columns, functools.partial(subject.evaluate, _NUDGE * spread[columns])))
     with Progress(None, "iterations") as progress, np.errstate(all="ignore"):
-        counter = itertools.count(1)
-        search = Search(
-            spread, checks.whole(iterations, "iterations"), lambda: progress.reach(next(counter)), hessian=False
-        )
+        search = Search(spread, checks.whole(iterations, "iterations"), progress, hessian=False)
         mode = search.mode(terms, centre)
-    removable = [name for name, target in targets.items() if isinstance(target, EdgeWeight)]
-    return layout.report(circuit, places, mode, prior_terms, measured, removable)
+    details = {"removable": weights, "iterations": search.iterations, "data": fingerprint(measured)}
+    return layout.report(circuit, places, mode, prior_terms, **details)
 
 
-class _Recording:
-    """One recording's errors. Slopes are differences, so that any rule, unit and readout will do."""
+@dataclass
+class _Subject:
+    """The errors of one recording. Slopes are finite differences, so that any rule, unit and readout will do."""
 
-    def __init__(
-        self,
-        trace_of: Callable[[Mapping[str, np.ndarray]], Trace],
-        readout: Callable[..., Any],
-        targets: Mapping[str, EdgeWeight | UnitValue],
-        priors: Mapping[str, Normal],
-        recording: np.ndarray,
-        noise: Any,
-    ) -> None:
-        self._trace_of, self._readout, self._targets = trace_of, readout, targets
-        self._recording, self._noise, self._seen = recording, noise, ~np.isnan(recording)
-        self._arguments = [name for name in priors if name not in targets and name != NOISE]
-        self._layout = Unknowns({name: prior.mean for name, prior in priors.items()}, (), 1)
-        self._nudges = _NUDGE * self._layout.spread_out({name: prior.std for name, prior in priors.items()})
-        self._recent: dict[bytes, Trace] = {}
+    trace_of: Callable[[_Values], Trace]
+    readout: Callable[..., ArrayLike]
+    unknowns: Mapping[str, EdgeWeight | UnitValue | Normal]
+    layout: Unknowns  # of this record's values alone
+    recording: np.ndarray  # (samples, channels), with NaN where it is missing
+    noise: np.ndarray | None  # its log precision, unless that is estimated
+    recent: dict[bytes, Trace] = field(default_factory=dict)  # the last run, by the circuit's values in it
 
-    def check(self, values: Mapping[str, np.ndarray]) -> None:
-        if not np.isfinite(self._signal(values)[self._seen]).all():
+    def check(self, values: _Values) -> None:
+        if not np.isfinite(self._signal(values)[~np.isnan(self.recording)]).all():
             raise InputError("The readout is not finite.")
 
-    def evaluate(self, point: np.ndarray, directions: np.ndarray) -> Any:
+    def evaluate(self, nudges: np.ndarray, point: np.ndarray, directions: np.ndarray) -> tuple[np.ndarray, ...]:
         here = self._errors(point)
-        sizes = [1 / np.abs(direction / self._nudges).max() for direction in directions]
         slopes = np.zeros((len(directions), *here.shape))
         for row in reversed(range(len(directions))):  # the noise comes last, and needs no new run
-            slopes[row] = (self._errors(point + sizes[row] * directions[row]) - here) / sizes[row]
+            size = 1 / np.abs(directions[row] / nudges).max()
+            slopes[row] = (self._errors(point + size * directions[row]) - here) / size
         return here[0], here[1], slopes[:, 0], slopes[:, 1]
 
     def _errors(self, point: np.ndarray) -> np.ndarray:
-        values = self._layout.values(point, 0)
-        log_precision = np.broadcast_to(values.get(NOISE, self._noise), self._recording.shape)[self._seen]
+        """r and s, as a `Term` has them."""
+        values, seen = self.layout.values(point, 0), ~np.isnan(self.recording)
+        log_precision = np.broadcast_to(values[NOISE] if self.noise is None else self.noise, seen.shape)[seen]
         try:
-            error = (self._recording - self._continued(values))[self._seen]
-        except (DivergenceError, InputError):  # a trial outside what the circuit can run with
+            error = (self.recording - self._continued(values))[seen]
+        except (DivergenceError, InputError):  # the search has tried values with which the circuit cannot run
             error = np.full(len(log_precision), np.inf)
         return np.stack([error * np.exp(log_precision / 2), np.log(2 * np.pi) - log_precision])
 
-    def _continued(self, values: Mapping[str, np.ndarray]) -> np.ndarray:
+    def _continued(self, values: _Values) -> np.ndarray:
         """No weight is negative, but an estimate near a lesion must be free to be. The signal goes on by reflection."""
-        negative = {
-            name: -values[name]
-            for name, target in self._targets.items()
-            if isinstance(target, EdgeWeight) and values[name] < 0
-        }
-        signal = self._signal(values)
-        return 2 * signal - self._signal({**values, **negative}) if negative else signal
+        weights = (name for name, unknown in self.unknowns.items() if isinstance(unknown, EdgeWeight))
+        signal, negative = self._signal(values), {name: -values[name] for name in weights if values[name] < 0}
+        return 2 * signal - self._signal(values | negative) if negative else signal
 
-    def _signal(self, values: Mapping[str, np.ndarray]) -> np.ndarray:
-        key = b"".join(np.asarray(values[name]).tobytes() for name in self._targets)
-        if key not in self._recent:
-            self._recent = {key: self._trace_of(values)}
-        signal = checks.floats(
-            self._readout(self._recent[key], **{name: values[name] for name in self._arguments}), "The readout"
-        )
+    def _signal(self, values: _Values) -> np.ndarray:
+        arguments = {name: values[name] for name, unknown in self.unknowns.items() if isinstance(unknown, Normal)}
+        key = b"".join(np.asarray(values[name]).tobytes() for name in self.unknowns if name not in arguments)
+        if key not in self.recent:
+            self.recent = {key: self.trace_of(values)}
+        signal = checks.floats(self.readout(self.recent[key], **arguments), "The readout")
         signal = signal[:, None] if signal.ndim == 1 else signal
-        if signal.shape != self._recording.shape:
-            raise InputError(
-                f"The readout has shape {signal.shape}, but the recording has shape {self._recording.shape}."
-            )
+        if signal.shape != (shape := self.recording.shape):
+            raise InputError(f"The readout has shape {signal.shape}, but the recording has shape {shape}.")
         return signal
 
 
-def _recording(values: Any) -> np.ndarray:
+def _recording(values: ArrayLike) -> np.ndarray:
     recording = checks.floats(values, "The recording")
     if recording.ndim not in (1, 2) or np.isinf(recording).any() or np.isnan(recording).all():
         raise InputError("A recording has samples down the rows, with finite numbers, and NaN where some are missing.")
@@ -173,7 +193,7 @@ def _recording(values: Any) -> np.ndarray:
 
 
 def _priors(
-    unknowns: Mapping[str, Any], readout: Callable[..., Any], log_precision: Any, measured: list[np.ndarray]
+    unknowns: Mapping[str, Any], readout: Callable[..., ArrayLike], log_precision: Any, measured: list[np.ndarray]
 ) -> tuple[dict[str, Normal], np.ndarray | None]:
     """The prior of everything that is estimated, and the recordings' log precision if that is known."""
     priors = {}
@@ -201,10 +221,6 @@ def _priors(
     return (priors | {NOISE: log_precision}, None) if learned else (priors, known)
 
 
-def _prior_errors(mean: float, std: float) -> Callable[..., Any]:
-    return lambda value, directions: (
-        (value - mean) / std,
-        np.log([2 * np.pi * std**2]),
-        directions / std,
-        0 * directions,
-    )
+def _prior_term(column: int, mean: float, std: float) -> Term:
+    spread = np.log([2 * np.pi * std**2])
+    return Term(np.array([column]), lambda value, along: ((value - mean) / std, spread, along / std, 0 * along))

@@ -1,13 +1,12 @@
-"""Learning parameters and log precisions from whole records, by the evidence of the ideal observer."""
+"""Learning parameters and log precisions from whole records, by the likelihood that the Kalman filter gives."""
 
 from __future__ import annotations
 
 import contextlib
 import dataclasses
 import functools
-import itertools
-from collections.abc import Callable, Iterable, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import NamedTuple
 
 import jax
 import numpy as np
@@ -17,44 +16,47 @@ from msgpass.core import checks
 from msgpass.core.errors import ConvergenceError, DivergenceError, InputError
 from msgpass.core.progress import Progress
 from msgpass.core.threads import on_cores
+from msgpass.core.types import Seed
 from msgpass.data.records import Records
 from msgpass.estimation.laplace import Peak, Search, Term, energy_at, inverse, score, skew
-from msgpass.estimation.unknowns import Unknowns
+from msgpass.estimation.unknowns import Unknowns, fingerprint
 from msgpass.results.fit import Fit
 from msgpass.solvers.gaussian.evidence import RecordErrors, first_thinning, prior_errors
 from msgpass.solvers.gaussian.layout import Layout
-from msgpass.solvers.gaussian.offline import Offline
+from msgpass.solvers.gaussian.offline import Offline, Parameters
 from msgpass.solvers.gaussian.thinning import Thinning, may_thin
 from msgpass.units.continuous.parameter import LogPrecision
 from msgpass.xla import own_settings
 
-_OPENING, _LENGTHENING = 50, 4  # a long record is met by stages, so that a wrong frequency cannot slip a cycle
+_Errors = Callable[[np.ndarray, np.ndarray], np.ndarray]  # (all parameters, a direction) -> r, s, and their changes
+
+# A long record is fitted by stages, from its first samples to all of them, so that a frequency cannot slip a cycle.
+_OPENING, _LENGTHENING = 50, 4
 _SCREENED = 24  # draws from the prior, the best of which is a second start if it beats the prior's mean
 _ROUNDS = 5  # of choosing the hypothesis about the starting guess, and fitting under it
 _PRECISION_REACH, _HIGHEST_LOG_PRECISION = 3.0, 200.0
-_SHIFTS = (0, *range(3, 25, 3), *range(-3, -100, -3))
-_PLATEAU, _PLATEAU_STEPS = 1.5, 80  # a log precision that is less sure than this may be on one
-_SLACK_PENALTY = 2.0  # as in the hypotheses' prior weights
+_SHIFTS = (0, *range(3, 25, 3), *range(-3, -100, -3))  # tried on all log precisions together
+_PLATEAU, _PLATEAU_STEPS = 1.5, 80  # a log precision with a larger standard deviation may lie where the energy is flat
+_SLACK_PENALTY = 2.0  # in nats: about how much less prior weight a hypothesis with slack has
 
 
 @own_settings()
 def fit_records(
-    circuit: Circuit, records: Sequence[Records], per_record: Iterable[str] = (), iterations: int = 200, seed: Any = 0
+    circuit: Circuit, records: Sequence[Records], per_record: Iterable[str] = (), iterations: int = 200, seed: Seed = 0
 ) -> Fit:
     """Laplace's approximation to the posterior of every learned value that is not frozen."""
     problem = _Problem(circuit, records, per_record, checks.generator(seed))
     unknowns, most = problem.unknowns, checks.whole(iterations, "iterations")
-    whole = mode = Peak(np.zeros(0), 0.0, np.zeros((0, 0)), 0)
+    whole = mode = Peak(np.zeros(0), 0.0, np.zeros((0, 0)))
+    taken = 0
     if unknowns.size:
         with Progress(None, "iterations") as progress, np.errstate(all="ignore"):
-            counter = itertools.count(1)
-            whole, mode = problem.search(most, lambda: progress.reach(next(counter)))
-            mode = mode._replace(iterations=next(counter) - 1)
+            whole, mode, taken = problem.search(most, progress)
     whole = whole._replace(energy=energy_at(problem.priors, whole.point) + problem.free_energy(whole.point))
-    data = [part for record in records for name, part in record.given.items() if circuit[name].sensory]
+    data = fingerprint(part for record in records for name, part in record.given.items() if circuit[name].sensory)
     places = {name: {"parameter": name} for name in unknowns.starts}
     removable = [name for name in unknowns.starts if not isinstance(circuit[name], LogPrecision)]
-    fit = unknowns.report(circuit, places, mode, problem.priors, data, removable)
+    fit = unknowns.report(circuit, places, mode, problem.priors, removable=removable, iterations=taken, data=data)
     return dataclasses.replace(fit, log_evidence=whole.log_evidence)
 
 
@@ -63,7 +65,7 @@ def learned_in(layout: Layout) -> dict[str, np.ndarray]:
 
 
 class _Found(NamedTuple):
-    energy: float  # with the prior weight of its hypotheses
+    energy: float  # with any penalty for slack
     mode: Peak
     terms: list[Term]
 
@@ -76,27 +78,23 @@ class _Problem:
         self._offlines = [Offline(circuit, record.clock.dt, "fit") for record in records]
         self._layout = layout = self._offlines[0].model.layout
         self.unknowns = Unknowns(learned_in(layout), per_record, len(records))
-        _require_teachable(layout, self.unknowns.starts)
-        sizes = {name: unit.initial.size for name, unit in layout.parameters.items()}
-        self._places = {
-            name: end - np.arange(sizes[name], 0, -1) for name, end in zip(sizes, np.cumsum(list(sizes.values())))
-        }
-        self._is_precision = (
-            self.unknowns.spread_out({name: isinstance(circuit[name], LogPrecision) for name in sizes}) > 0
-        )
-        self._learns_motion_noise = bool(self._layout.modulators(layout.motions.values()) & self.unknowns.starts.keys())
-        self._phases: list[list[Any]] = [[Thinning.none(offline.model)] for offline in self._offlines]
+        read = {edge.source for edge in layout.edges if edge.target in layout.errors}
+        for name in self.unknowns.starts.keys() - read:
+            raise InputError(f"fit cannot learn {name!r}: no error unit reads it. Freeze it instead.")
+        self._is_precision = self.unknowns.mask([name for name in read if isinstance(circuit[name], LogPrecision)])
+        # For each record, the thinnings over which its likelihood is averaged.
+        self._phases: list[Sequence] = [[Thinning.none(offline.model)] for offline in self._offlines]
         self.priors = [term for name in layout.priors for term in self._prior_terms(name)]
 
-    def search(self, most: int, tick: Callable[[], None]) -> tuple[Peak, Peak]:
-        """The mode given every sample, for the evidence, and the Gaussian about the posterior's means.
+    def search(self, most: int, progress: Progress) -> tuple[Peak, Peak, int]:
+        """The mode given every sample, for the evidence; the Gaussian about the posterior's means; the iterations.
 
         Whatever sets a precision is left at its most probable value.
         """
         first = self.unknowns.spread_out(self.unknowns.starts)
         spread = np.sqrt(np.diag(inverse(score(self.priors, first)[1])))
         spread = np.where(spread < 1e100, spread, 1 + np.abs(first))  # a flat prior sets no scale
-        search = Search(np.where(self._is_precision, _PRECISION_REACH, spread), most, tick)
+        search = Search(np.where(self._is_precision, _PRECISION_REACH, spread), most, progress)
         stages = [max(record.count for record in self._records)]
         while stages[0] >= _OPENING * _LENGTHENING:
             stages.insert(0, stages[0] // _LENGTHENING)
@@ -115,31 +113,35 @@ class _Problem:
             raise failure
         # Where modes are mirror images, the one that the prior's mean leads to is kept.
         best = whole = modes[-1] if modes[-1].energy < modes[0].energy - 1e-2 else modes[0]
-        sets_precision = self.unknowns.spread_out(
-            {name: name in self._layout.modulators(self._layout.errors) for name in self._places}
-        )
+        sets_precision = self.unknowns.mask(self._layout.modulators(self._layout.errors))
         if any(may_thin(self._offlines[0].model, record.clock.dt) for record in self._records):
             best = self._on_thinned(search, np.where(sets_precision, first, whole.mode.point), stages[-1])
         shift = np.zeros(len(first)) if sets_precision.all() else skew(best.terms, best.mode)
-        return whole.mode, best.mode._replace(point=best.mode.point + np.where(sets_precision, 0.0, shift))
+        return (
+            whole.mode,
+            best.mode._replace(point=best.mode.point + np.where(sets_precision, 0.0, shift)),
+            search.iterations,
+        )
+
+    def free_energy(self, point: np.ndarray) -> float:
+        """-ln p(all records), under the whole mixture of hypotheses about the start."""
+        return sum(offline.filter(offline.prepare(at), records)[1] for offline, records, at in self._each(point))
+
+    def _each(self, point: np.ndarray) -> Iterator[tuple[Offline, Records, Parameters]]:
+        """Each record, with the values that it has at a point."""
+        return zip(self._offlines, self._records, (self.unknowns.values(point, i) for i in range(len(self._records))))
 
     def _on_thinned(self, search: Search, point: np.ndarray, count: int) -> _Found:
         """The search goes on from `point` with one subset of each record, and ends on the average over several."""
         phases = []
-        for index, (offline, records) in enumerate(zip(self._offlines, self._records)):
-            constants = offline.unpacked(offline.vector(self.unknowns.values(point, index)))
-            phases.append(jax.device_get(first_thinning(offline.machine)(constants)).phases(records.clock.dt))
+        for offline, records, values in self._each(point):
+            thinning = first_thinning(offline.machine)(offline.constants(offline.vector(values)))
+            phases.append(jax.device_get(thinning).phases(records.clock.dt))
         self._phases = [each[:1] for each in phases]
         point = self._rescaled(point, count)
         point = search.mode(self._terms(point, count), point, roughly=True).point
         self._phases = phases
         return self._finish(search, point, count)
-
-    def free_energy(self, point: np.ndarray) -> float:
-        return sum(
-            offline.filter(*offline.prepare(self.unknowns.values(point, index)), records)[2]
-            for index, (offline, records) in enumerate(zip(self._offlines, self._records))
-        )
 
     def _starts(self, first: np.ndarray, spread: np.ndarray, count: int) -> list[np.ndarray]:
         """The priors' means, and the best of some draws about them if that is better."""
@@ -161,7 +163,7 @@ class _Problem:
         return [self._rescaled(point, count) for point in chosen]
 
     def _rescaled(self, point: np.ndarray, count: int) -> np.ndarray:
-        """Shift all log precisions together, to fit the size of the errors before any one noise takes them over."""
+        """Shift all log precisions together, so that no one noise grows to explain errors that all should share."""
         if not self._is_precision.any():
             return point
         terms = self._terms(point, count)
@@ -190,8 +192,9 @@ class _Problem:
                     break
         terms = self._terms(point, count)
         tries = [(terms, _SLACK_PENALTY * self._slack)]
-        if self._slack:  # it was a help on the way, but must not stand in for noise that is to be learned
-            tries = [(self._terms(point, count, slack=False), 0.0), *([] if self._learns_motion_noise else tries)]
+        if self._slack:  # it helped the search, but must not stand in for process noise that is to be learned
+            learns_noise = self._layout.modulators(self._layout.motions.values()) & self.unknowns.starts.keys()
+            tries = [(self._terms(point, count, slack=False), 0.0), *([] if learns_noise else tries)]
         found = []
         for terms, penalty in tries:
             try:
@@ -203,14 +206,16 @@ class _Problem:
         return min(found, key=lambda one: one.energy)
 
     def _terms(self, point: np.ndarray, count: int, *, slack: bool = True) -> list[Term]:
-        """For the first `count` samples of each record, under the hypotheses that are best at `point`."""
+        """For the first `count` samples of each record, under the hypotheses that are best at `point`.
+
+        It leaves in `_slack` the number of records whose hypothesis has any, even if `slack=False` then takes it away.
+        """
         terms, self._slack = list(self.priors), 0
-        for index, (offline, records) in enumerate(zip(self._offlines, self._records)):
-            prepared, signals, mixture = offline.prepare(self.unknowns.values(point, index))
-            leader, used = 0, min(count, records.count)
+        for index, (offline, records, values) in enumerate(self._each(point)):
+            start, leader, used = offline.prepare(values), 0, min(count, records.count)
             with contextlib.suppress(DivergenceError):
-                leader = offline.leader(prepared, signals, mixture, records, used)
-            memory = mixture.member(leader)
+                leader = offline.leader(start, records, used)
+            memory = start.mixture.member(leader)
             self._slack += bool(memory.slack.any())
             memory = memory._replace(slack=np.asarray(memory.slack * slack))
             for phase in (phases := self._phases[index]):
@@ -225,22 +230,17 @@ class _Problem:
         names = [unknown for unknown in self.unknowns.starts if unknown in self._layout.sources(name)]
 
         def errors(vector: np.ndarray, direction: np.ndarray) -> np.ndarray:
-            return np.asarray(prior_errors(offline.machine)(offline.unpacked(vector), direction)[name])
+            return np.asarray(prior_errors(offline.machine)(offline.constants(vector), direction)[name])
 
         copies = self.unknowns.records if set(names) & set(self.unknowns.per_record) else int(bool(names))
         return [self._term(index, names, errors) for index in range(copies)]
 
-    def _term(
-        self,
-        record: int,
-        names: list[str],
-        errors: Callable[[np.ndarray, np.ndarray], np.ndarray],
-        is_slow: bool = False,
-    ) -> Term:
+    def _term(self, record: int, names: list[str], errors: _Errors, is_slow: bool = False) -> Term:
+        """As a function of some values of one record, with all other parameters at their starts."""
         columns, base = self.unknowns.of_record(record, names), self._offlines[0].vector({})
-        places = np.concatenate([self._places[name] for name in names])
+        places = np.concatenate([np.arange(len(base))[self._offlines[0].machine.places[name]] for name in names])
 
-        def evaluate(values: np.ndarray, directions: np.ndarray) -> Any:
+        def evaluate(values: np.ndarray, directions: np.ndarray) -> tuple[np.ndarray, ...]:
             vector, padded = base.copy(), np.zeros((max(len(directions), 1), len(base)))
             vector[places], padded[: len(directions), places] = values, directions
             found = np.stack(list(on_cores(functools.partial(errors, vector), list(padded), worth=is_slow)), axis=1)
@@ -249,9 +249,3 @@ class _Problem:
             return found[0, 0], found[1, 0] + beyond, found[2], found[3]
 
         return Term(columns, evaluate, is_slow=is_slow)
-
-
-def _require_teachable(layout: Layout, names: Iterable[str]) -> None:
-    read = {edge.source for edge in layout.edges if edge.target in layout.errors}
-    for name in set(names) - read:
-        raise InputError(f"fit cannot learn {name!r}: no error unit reads it. Freeze it instead.")

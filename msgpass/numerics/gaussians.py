@@ -1,4 +1,4 @@
-"""Gaussians kept as sums of independent sources: z = mean + loadings · e, with e ~ N(0, diag(variances)).
+"""Gaussians in factored (LDL) form: z = mean + loadings · e, with independent sources e ~ N(0, diag(variances)).
 
 No covariance is ever subtracted from another, so none loses its digits or turns negative. There is no square root
 to spoil a derivative at zero, and no LAPACK call to keep a loop from becoming one kernel.
@@ -8,48 +8,50 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable
-from typing import Any, NamedTuple, TypeVar
+from typing import NamedTuple, TypeVar
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
+from msgpass.core.types import Array
+
 Kept = TypeVar("Kept")
 
-_NOTHING = 1e-140  # a variance whose square still is a float
+_NOTHING = 1e-140  # a smaller variance counts as 0, since its square would underflow in a derivative
 _MOST_UNROLLED = 4
 _FEWEST_FOR_COVARIANCE, _LEAST_LEFT = 10, 1e-4  # rows, and the share of its variance that each must keep
 _JITTER = 1e-14  # keeps the pivots of a nearly singular covariance above its rounding errors
 
 
 class Gaussian(NamedTuple):
-    mean: Any
-    loadings: Any
-    variances: Any
+    mean: jax.Array  # (size,)
+    loadings: jax.Array  # (size, sources)
+    variances: jax.Array  # (sources,)
 
-    def variance_of(self, slopes: Any) -> Any:
+    def variance_of(self, slopes: jax.Array) -> jax.Array:
         """The variance of each component of slopes · z."""
         return (slopes @ self.loadings) ** 2 @ self.variances
 
 
-def ratio(top: Any, variance: Any) -> Any:
+def ratio(top: jax.Array | float, variance: jax.Array) -> jax.Array:
     """top / variance, or 0 where there is no variance. NaN stays NaN."""
     return top * jnp.where(variance < _NOTHING, 0.0, 1 / jnp.where(variance < _NOTHING, 1.0, variance))
 
 
 class Regression(NamedTuple):
-    """Of all later rows on each of the first few in turn."""
+    """A partial LDL factorisation: all later rows, regressed on each of the first `count` in turn."""
 
-    coefficients: Any  # (rows, few): 1 on the diagonal, and 0 above it
-    pivots: Any  # the variance that was left in each of those first rows
-    rest: Any  # the covariance that is left in the others
+    coefficients: jax.Array  # (rows, count): 1 on the diagonal, and 0 above it
+    pivots: jax.Array  # (count,): the variance of each of those rows, given the ones before it
+    rest: jax.Array  # the covariance of the other rows, given all those
 
 
-def regress(rows: Any, variances: Any, count: int, *, likely_tame: bool) -> Regression:
-    """For rows of loadings on sources with these variances.
+def regress(rows: jax.Array, variances: jax.Array, count: int, *, likely_tame: bool) -> Regression:
+    """Regress on the first `count` rows of loadings, by weighted Gram-Schmidt as in Thornton's UD filter.
 
-    Going through their covariance is several times quicker for many rows, but loses digits where regression explains
-    nearly all of a row. It is tried if that is unlikely, and kept only if it has not happened.
+    Factorising their covariance is several times quicker for many rows, but loses digits where regression explains
+    nearly all of a row. With `likely_tame` that is tried first, and is kept if every row has retained enough variance.
     """
     if not likely_tame or len(rows) < _FEWEST_FOR_COVARIANCE:
         return _by_gram_schmidt(rows, variances, count)
@@ -60,10 +62,12 @@ def regress(rows: Any, variances: Any, count: int, *, likely_tame: bool) -> Regr
     return unless(is_tame, lambda _: _by_gram_schmidt(rows, variances, count), Regression(coefficients, pivots, rest))
 
 
-def _by_gram_schmidt(rows: Any, variances: Any, count: int) -> Regression:
+def _by_gram_schmidt(rows: jax.Array, variances: jax.Array, count: int) -> Regression:
     order = np.arange(len(rows))
 
-    def eliminate(i: Any, carried: tuple[Any, Any, Any]) -> tuple[Any, Any, Any]:
+    def eliminate(
+        i: jax.Array, carried: tuple[jax.Array, jax.Array, jax.Array]
+    ) -> tuple[jax.Array, jax.Array, jax.Array]:
         rest, coefficients, pivots = carried
         pivot = _at(rest, i)
         products = rest @ (pivot * variances)
@@ -75,18 +79,18 @@ def _by_gram_schmidt(rows: Any, variances: Any, count: int) -> Regression:
     return Regression(coefficients.T + np.eye(len(rows), count), pivots, others)
 
 
-def factorise(covariance: Any) -> tuple[Any, Any]:
+def factorise(covariance: Array) -> tuple[jax.Array, jax.Array]:
     """Loadings and variances, L and d of L diag(d) Lᵀ."""
     size = len(covariance)
     loadings, pivots = _eliminate(covariance * (1 + _JITTER * size * np.eye(size)), size)
     return loadings, jnp.maximum(pivots, 0.0)
 
 
-def _eliminate(covariance: Any, count: int) -> tuple[Any, Any]:
-    """The first columns of L, and their d. Each takes one product with those before it."""
+def _eliminate(covariance: Array, count: int) -> tuple[jax.Array, jax.Array]:
+    """The first columns of L and their d, in Crout's order: one matrix-vector product for each column."""
     order = np.arange(len(covariance))
 
-    def eliminate(i: Any, carried: tuple[Any, Any]) -> tuple[Any, Any]:
+    def eliminate(i: jax.Array, carried: tuple[jax.Array, jax.Array]) -> tuple[jax.Array, jax.Array]:
         coefficients, pivots = carried
         row = _at(covariance, i) - (_at(coefficients, i, axis=1) * pivots) @ coefficients
         column = jnp.where(order > i, ratio(row, _at(row, i)), 0.0)
@@ -96,17 +100,17 @@ def _eliminate(covariance: Any, count: int) -> tuple[Any, Any]:
     return coefficients.T + np.eye(len(covariance), count), pivots
 
 
-def substitute(loadings: Any, right: Any) -> Any:
+def substitute(loadings: jax.Array, right: jax.Array) -> jax.Array:
     """L⁻¹ right, for a lower triangle L with 1 on its diagonal."""
     below = (loadings - np.eye(len(loadings))).T
     return _repeat(len(below), lambda i, rest: rest - _at(below, i)[:, None] * _at(rest, i), right)
 
 
-def solve(matrix: Any, right: Any) -> tuple[Any, Any]:
-    """matrix⁻¹ right, and the pivots. Gauss-Jordan with no exchange of rows, whose course no units can alter."""
+def solve(matrix: jax.Array, right: jax.Array) -> tuple[jax.Array, jax.Array]:
+    """matrix⁻¹ right, and the pivots. Gauss-Jordan with no exchange of rows, so rescaling alters no step."""
     size = len(matrix)
 
-    def eliminate(i: Any, carried: tuple[Any, Any]) -> tuple[Any, Any]:
+    def eliminate(i: jax.Array, carried: tuple[jax.Array, jax.Array]) -> tuple[jax.Array, jax.Array]:
         table, pivots = carried
         pivot = _at(_at(table, i), i)
         row = _at(table, i) / pivot
@@ -116,21 +120,21 @@ def solve(matrix: Any, right: Any) -> tuple[Any, Any]:
     return table[:, size:], pivots
 
 
-def unless(skip: Any, work: Callable[[Kept], Kept], kept: Kept) -> Kept:
-    """`kept` if `skip`, or else `work(kept)`. A loop of no turns, unlike a conditional, copies nothing."""
+def unless(skip: jax.Array, work: Callable[[Kept], Kept], kept: Kept) -> Kept:
+    """`kept` if `skip`, or else `work(kept)`. Unlike `lax.cond`, a loop that runs 0 times copies nothing."""
     return jax.lax.while_loop(lambda loop: ~loop[0], lambda loop: (jnp.array(True), work(loop[1])), (skip, kept))[1]
 
 
-def _repeat(count: int, step: Any, start: Any) -> Any:
+def _repeat(count: int, step: Callable[..., Kept], start: Kept) -> Kept:
     if count > _MOST_UNROLLED:
         return jax.lax.fori_loop(0, count, step, start)
     return functools.reduce(lambda carried, i: step(i, carried), range(count), start)
 
 
-def _at(array: Any, index: Any, axis: int = 0) -> Any:
+def _at(array: Array, index: jax.Array, axis: int = 0) -> jax.Array:
     return jax.lax.dynamic_index_in_dim(array, index, axis, keepdims=False, allow_negative_indices=False)
 
 
-def _put(array: Any, value: Any, index: Any) -> Any:
+def _put(array: jax.Array, value: jax.Array, index: jax.Array) -> jax.Array:
     """By a mask, since under `vmap` an indexed update becomes a scatter, which no single kernel can hold."""
     return jnp.where((np.arange(len(array)) == index).reshape(-1, *[1] * (array.ndim - 1)), value, array)

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -14,18 +12,21 @@ _SERIES_RADIUS = 0.25
 _MOST_SQUARINGS = 200
 
 
-def radius(slopes: Any) -> Any:
-    """A bound on the fastest rate. The eighth root all but removes the units of the components."""
+def radius(slopes: jax.Array) -> jax.Array:
+    """A bound on the spectral radius: ‖|A|⁸‖ to the power 1/8, which barely depends on the units of the components."""
     magnitudes, reach = jnp.abs(jax.lax.stop_gradient(slopes)), jnp.ones(len(slopes))
     for _ in range(8):
         reach = magnitudes @ reach
     return jnp.sqrt(jnp.sqrt(jnp.sqrt(reach.max(initial=0.0))))
 
 
-def linear_flow(rate: Any, slopes: Any, diffusion: Any, step: Any, degree: int) -> tuple[Any, Any, Any]:
+def linear_flow(
+    rate: jax.Array, slopes: jax.Array, diffusion: jax.Array, step: jax.Array | float, degree: int
+) -> tuple[jax.Array, ...]:
     """For du/dt = rate + slopes · u + diffusion · white noise from u = 0: the mean, e^(slopes · step), the covariance.
 
-    A series covers a short time, which is then doubled. That is stable however stiff the flow.
+    By scaling and squaring: a Taylor series of this `degree` covers a short time, which is then doubled repeatedly.
+    That is stable however stiff the flow.
     """
     size = len(rate)
     squarings, share = halvings(radius(slopes) * jax.lax.stop_gradient(step) / _SERIES_RADIUS, 0, _MOST_SQUARINGS)
@@ -38,10 +39,10 @@ def linear_flow(rate: Any, slopes: Any, diffusion: Any, step: Any, degree: int) 
     change = short * sum(term[:, size] / (k + 1) for k, term in enumerate(terms))
     covariance = jnp.zeros((size, size))
     for node, weight in zip(*np.polynomial.legendre.leggauss((degree + 1) // 2)):  # exact to the series' own degree
-        driven: Any = sum(term[:, size + 1 :] * ((1 + node) / 2) ** k for k, term in enumerate(terms))
+        driven = jnp.asarray(sum(term[:, size + 1 :] * ((1 + node) / 2) ** k for k, term in enumerate(terms)))
         covariance += short * weight / 2 * driven @ driven.T
 
-    def double(_: Any, half: tuple[Any, Any, Any]) -> tuple[Any, Any, Any]:
+    def double(_: int, half: tuple[jax.Array, ...]) -> tuple[jax.Array, ...]:
         change, growth, covariance = half
         whole = growth + np.eye(size)
         return change + whole @ change, 2 * growth + growth @ growth, covariance + whole @ covariance @ whole.T

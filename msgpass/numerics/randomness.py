@@ -10,15 +10,10 @@ import numpy as np
 _REACH = 13  # in smoothnesses: the autocorrelation is below 1e-18 past it
 
 
-def sensor_noise(random: np.random.Generator, count: int, size: int, step: float, smoothness: float) -> np.ndarray:
-    """Values at `count` moments `step` apart. White noise has variance 1 for each sample."""
-    return next(sensor_blocks(random, count, size, step, smoothness))
-
-
 def sensor_blocks(
     random: np.random.Generator, count: int, size: int, step: float, smoothness: float
 ) -> Iterator[np.ndarray]:
-    """One endless record of `sensor_noise`, `count` moments at a time."""
+    """Endless values at moments `step` apart, `count` at a time. White noise has variance 1 for each sample."""
     if smoothness == 0:
         return (random.standard_normal((count, size)) for _ in itertools.count())
     return _stationary(
@@ -51,7 +46,7 @@ def motion_blocks(
 def _stationary(
     random: np.random.Generator, count: int, size: int, width: float, autocovariance: Callable[[np.ndarray], np.ndarray]
 ) -> Iterator[np.ndarray]:
-    """White noise through the kernel that has this autocovariance. A longer record begins as the shorter one does."""
+    """White noise, convolved with the square root of the spectrum. A longer record begins as a shorter one does."""
     from scipy.signal import oaconvolve
 
     reach = int(_REACH * width) + 32

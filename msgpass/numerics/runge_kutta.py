@@ -1,10 +1,11 @@
 """The classical Runge-Kutta method."""
 
 from collections.abc import Callable
-from typing import Any
+
+import jax
 
 
-def runge_kutta_rate(rate: Callable[[Any, float], Any], x: Any, step: Any) -> Any:
+def runge_kutta_rate(rate: Callable[[jax.Array, float], jax.Array], x: jax.Array, step: jax.Array | float) -> jax.Array:
     """The mean rate over one classical fourth-order step. `rate` takes x and the part of the step gone by."""
     first = rate(x, 0.0)
     second = rate(x + step / 2 * first, 0.5)

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any
 
 import jax
 import jax.numpy as jnp
 
+_Product = Callable[[jax.Array], jax.Array]  # multiplies a vector by a matrix
 _MOST_TERMS = 2**15
 _MOST_PIECES = 2**12
 _POWER_STEPS = 12
@@ -15,7 +15,7 @@ _TOLERANCE = 1e-9
 _MOST_GROWTH = 1e5  # of a term over the sum, past which too many digits cancel
 
 
-def exp_times(product: Callable[[Any], Any], start: Any, size: int) -> Any:
+def exp_times(product: _Product, start: jax.Array, size: int) -> jax.Array:
     """e^M start, where `product` multiplies by M. Only the first `size` coordinates are stiff.
 
     A Chebyshev series on the negative axis takes about 6 √(spectral radius) products. It converges for any M, but
@@ -23,42 +23,38 @@ def exp_times(product: Callable[[Any], Any], start: Any, size: int) -> Any:
     """
     stiff = jnp.arange(len(start)) < size
 
-    def power_step(_: Any, carry: tuple[Any, Any]) -> tuple[Any, Any]:
+    def power_step(_: int, carry: tuple[jax.Array, jax.Array]) -> tuple[jax.Array, jax.Array]:
         image = stiff * product(carry[0])
         length = jnp.linalg.norm(image)
         return image / jnp.where(length > 0, length, 1.0), length
 
-    radius = jax.lax.fori_loop(0, _POWER_STEPS, power_step, (stiff * jnp.sin(jnp.arange(len(start)) ** 2 + 1.0), 0.0))[
-        1
-    ]
+    arbitrary = stiff * jnp.sin(jnp.arange(len(start)) ** 2 + 1.0)
+    _, radius = jax.lax.fori_loop(0, _POWER_STEPS, power_step, (arbitrary, 0.0))
 
-    def attempt(carry: tuple[Any, ...]) -> tuple[Any, ...]:
+    def attempt(carry: tuple) -> tuple:
         pieces, width, _, _ = carry
         span = jnp.maximum(width / pieces, 1.0)
         coefficients, terms = _coefficients(span)
 
-        def piece(loop: tuple[Any, ...]) -> tuple[Any, ...]:
+        def piece(loop: tuple) -> tuple:
             return loop[0] + 1, *_series(lambda v: v + 2 / (span * pieces) * product(v), loop[1], coefficients, terms)
 
-        _, result, good = jax.lax.while_loop(
-            lambda loop: loop[2] & (loop[0] < pieces), piece, (0, start, jnp.array(True))
-        )
+        _, result, good = jax.lax.while_loop(lambda loop: loop[2] & (loop[0] < pieces), piece, (0, start, True))
         return 2 * pieces, 1.3 * width, result, good
 
     # The power method approaches the radius from below.
     width = 1.3 * radius
     fewest = jnp.ceil(width / ((_MOST_TERMS - 16) / 6) ** 2).clip(1)
-    _, _, result, good = jax.lax.while_loop(
-        lambda carry: ~carry[3] & (carry[0] <= _MOST_PIECES), attempt, (fewest, width, start, jnp.array(False))
-    )
+    first = (fewest, width, start, False)
+    _, _, result, good = jax.lax.while_loop(lambda carry: ~carry[3] & (carry[0] <= _MOST_PIECES), attempt, first)
     return jnp.where(good, result, jnp.nan)
 
 
-def _coefficients(span: Any) -> tuple[Any, Any]:
-    """Of e^z in T_k(1 + 2z / span): Bessel functions I_k(span / 2), by their recurrence run downwards."""
+def _coefficients(span: jax.Array) -> tuple[jax.Array, jax.Array]:
+    """Of e^z in T_k(1 + 2z / span), and their number: Bessel functions I_k(span / 2), by Miller's recurrence."""
     terms = jnp.minimum(6 * jnp.sqrt(span) + 14, _MOST_TERMS - 1).astype(int)
 
-    def lower(step: Any, carry: tuple[Any, Any, Any]) -> tuple[Any, Any, Any]:
+    def lower(step: jax.Array, carry: tuple[jax.Array, ...]) -> tuple[jax.Array, ...]:
         table, above, here = carry
         k = terms - step
         return jax.lax.dynamic_update_index_in_dim(table, 2 * here, k, 0), here, above + 4 * k / span * here
@@ -68,10 +64,10 @@ def _coefficients(span: Any) -> tuple[Any, Any]:
     return table / table.sum(), terms
 
 
-def _series(mapped: Callable[[Any], Any], start: Any, coefficients: Any, terms: Any) -> tuple[Any, Any]:
-    """Σ c_k T_k(mapped) start, and whether that sum can be trusted."""
+def _series(mapped: _Product, start: jax.Array, coefficients: jax.Array, terms: jax.Array) -> tuple[jax.Array, ...]:
+    """Σ c_k T_k(mapped) start, and whether that sum has converged without cancelling too many digits."""
 
-    def add_term(k: Any, carry: tuple[Any, ...]) -> tuple[Any, ...]:
+    def add_term(k: jax.Array, carry: tuple[jax.Array, ...]) -> tuple[jax.Array, ...]:
         before, last, total, largest, _ = carry
         new = jnp.where(k == 1, 1.0, 2.0) * mapped(last) - before
         length = coefficients[k] * jnp.sqrt(new @ new)

@@ -9,12 +9,12 @@ import functools
 import inspect
 from collections import defaultdict
 from collections.abc import Callable, Collection, Hashable, Iterable
-from typing import Any
 
 import numpy as np
 
 from msgpass.core.errors import InputError
 from msgpass.core.ports import FEEDBACK_PORT, Edge
+from msgpass.core.unit import Unit
 from msgpass.engine.wiring import Wiring
 
 
@@ -28,12 +28,11 @@ class Claims:
 
     def units(self, *kinds: type) -> set[str]:
         """Claim the units of some classes, but not of a subclass that has changed their equations."""
-        return {
-            name
-            for name, unit in self._units.items()
-            if any(_keeps_equations(unit.__class__, kind) for kind in kinds)  # type: ignore[arg-type]
-            and self._open_units.pop(name, unit)
-        }
+        classes: set[type] = {type(unit) for unit in self._units.values()}
+        claimed = {own for own in classes if any(_keeps_equations(own, kind) for kind in kinds)}
+        names = {name for name, unit in self._units.items() if type(unit) in claimed}
+        self._open_units = {name: unit for name, unit in self._open_units.items() if name not in names}
+        return names
 
     def edges(self, is_understood: Callable[[Edge], object]) -> None:
         self._open_edges = {index: edge for index, edge in self._open_edges.items() if not is_understood(edge)}
@@ -77,7 +76,10 @@ class Claims:
         for name in self._open_paces:
             return f"unit {name!r} has a pace of its own, but all beliefs are found together at every sample"
         if self._wiring.is_rescheduled:
-            return "it has a schedule of its own, but a solver sends every message in its own order"
+            return (
+                "it has a schedule of its own, but a solver sends every message in its own order "
+                "(circuit.with_schedule(None) restores the derived one)"
+            )
         described = (self._describe(edge) for edge in self._open_edges.values() if edge.source != edge.target)
         loops = (f"the edge from {edge.source!r} to itself is a raw connection" for edge in self._open_edges.values())
         return next(described, None) or next(iter(self._missing), None) or next(loops, None)
@@ -100,7 +102,8 @@ class Claims:
 
 
 @functools.cache
-def _keeps_equations(actual: Any, kind: Any) -> bool:
+def _keeps_equations(actual: type, kind: type[Unit]) -> bool:
+    """Whether a class derives from `kind`, and overrides only methods that `kind` lists as redefinable."""
     fixed = (name for name, _ in inspect.getmembers(kind, inspect.isfunction) if name not in kind.redefinable)
     return issubclass(actual, kind) and all(
         getattr(actual, name) is getattr(kind, name) for name in fixed if not name.startswith("__")
@@ -108,4 +111,5 @@ def _keeps_equations(actual: Any, kind: Any) -> bool:
 
 
 def _rounded(weight: np.ndarray) -> Hashable:
+    """Equal for weights that differ only by rounding, as after an edge is scaled and scaled back."""
     return weight.shape, weight.astype(np.float32).tobytes()

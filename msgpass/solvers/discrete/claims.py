@@ -26,7 +26,7 @@ _ADVICE = (
 def takers_of(circuit: Circuit, call: str, *, whole: bool = False) -> dict[str, Unit]:
     """The units that take data, once `call` has accounted for the circuit.
 
-    Sweeps send the circuit's own messages, so a link between a state and its factor may be cut or scaled. A call that
+    A sweep sends the circuit's own messages, so a link between a state and its factor may be cut or scaled. A call that
     reads the tables as a model needs every link `whole`.
     """
     blueprint = Blueprint.of(circuit)
@@ -39,6 +39,7 @@ def takers_of(circuit: Circuit, call: str, *, whole: bool = False) -> dict[str, 
     partners = {(edge.target, edge.target_port): edge.source for edge in edges}
 
     def is_link(edge: Edge) -> bool:
+        """From a state or a source into a factor, or that factor's answer from the same port."""
         if edge.target in factors:
             return edge.source in states | sources and not (whole and (edge.weight != 1).any())
         is_answer = edge.source in factors and partners.get((edge.source, edge.source_port), edge.target) == edge.target

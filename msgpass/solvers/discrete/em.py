@@ -1,7 +1,8 @@
-"""Expectation-maximisation over whole records."""
+"""The Baum-Welch algorithm: expectation-maximisation over whole records."""
 
 from __future__ import annotations
 
+import contextlib
 from collections import Counter
 from collections.abc import Iterable
 from typing import Any, NamedTuple
@@ -12,32 +13,35 @@ from msgpass.circuit import Circuit
 from msgpass.core import checks
 from msgpass.core.errors import InputError, StoppedError, listing, unknown_name
 from msgpass.core.progress import Progress
+from msgpass.core.types import Seed
 from msgpass.data.batch import Batch
 from msgpass.data.joined import Joined
 from msgpass.data.records import Records
 from msgpass.results.fit import Fit
+from msgpass.results.trace import Recorded
 from msgpass.solvers.discrete.claims import takers_of
 from msgpass.solvers.discrete.kernels.counting import COUNTING
-from msgpass.solvers.discrete.sampling import wired_to
-from msgpass.solvers.discrete.sweeps import BACKWARDS, Pair, Samples, Swept
+from msgpass.solvers.discrete.sampling import factors_of
+from msgpass.solvers.discrete.sweeps import BACKWARDS, Pair, Samples
 from msgpass.units.categorical.factor import Factor
 from msgpass.units.categorical.potential import Potential
 from msgpass.units.categorical.tables import Dirichlet, numbers_of
 from msgpass.units.categorical.tabular import Tabular
 from msgpass.xla import own_settings
 
-_RESTARTS_FOR_TWINS = 8
-Values = dict[str, dict[str, Any]]  # unit: name: value
+_RESTARTS_FOR_TWINS = 8  # where two values of a state start alike
+Values = dict[str, dict[str, np.ndarray | Dirichlet]]  # unit: name: value
 
 
 class _Ascent(NamedTuple):
     values: Values
     history: list[float]  # the log evidence before each step, and after the last
-    score: float  # with the counts that were given
+    score: float  # the last log evidence, plus the log prior of any Dirichlet counts
     converged: bool
-    collapsed: bool
+    collapsed: bool  # a state has shrunk onto a few samples
 
 
+@own_settings()
 def fit_by_em(
     circuit: Circuit,
     data: Any,
@@ -48,7 +52,7 @@ def fit_by_em(
     restarts: int | None = None,
     iterations: int = 2000,
     tolerance: float = 1e-7,
-    seed: Any = 0,
+    seed: Seed = 0,
 ) -> Fit:
     """Baum-Welch from the circuit's own values, and from `restarts` random ones.
 
@@ -58,19 +62,17 @@ def fit_by_em(
     samples = Samples.of((Joined if isinstance(data, Batch) else Records)(takers, data, dt, times))
     if all(np.isnan(samples.streams[name]).all() for name, unit in takers.items() if unit.sensory):
         raise InputError("There is nothing to learn from: the data hold no observed sample.")
-    em = _BaumWelch(circuit, samples, _chosen(circuit, learn))
+    titles = _titles(circuit)
+    em = _BaumWelch(circuit, samples, _chosen(circuit, titles, learn))
     limits = checks.whole(iterations, "iterations"), float(checks.number(tolerance, "tolerance", zero_allowed=True))
     if restarts is None:
         restarts = _RESTARTS_FOR_TWINS if em.has_twins() else 0
-    random = checks.generator(seed)
-    starts = em.random_starts(checks.whole(restarts, "restarts", least=0), random)
-    with Progress(None if restarts else iterations, "EM steps") as em.progress:
-        climbs = [em.climb({}, *limits)]
-        for start in starts:
-            try:
-                climbs.append(em.climb(start, *limits))
-            except StoppedError:  # a random start may rule the data out
-                continue
+    random, restarts = checks.generator(seed), checks.whole(restarts, "restarts", least=0)
+    with Progress(None if restarts else iterations, "EM steps") as progress:
+        climbs = [em.climb({}, *limits, progress)]
+        for _ in range(restarts):
+            with contextlib.suppress(StoppedError):  # a random start may rule the data out
+                climbs.append(em.climb(em.random_start(random), *limits, progress))
     best = max(climbs, key=lambda climb: (not climb.collapsed, round(climb.score, 4)))  # a tie goes to the earlier
     details = {
         "history": np.array(best.history),
@@ -80,15 +82,10 @@ def fit_by_em(
         "approximate": bool(em.pair.loopy),
         "starts": np.array([climb.history[-1] for climb in climbs]),
     }
-    titles = _titles(circuit)
     found = {titles[unit, name]: value for unit, own in best.values.items() for name, value in own.items()}
-    return Fit(
-        with_all(circuit, best.values),
-        best.history[-1],
-        {title: numbers_of(value, title) for title, value in found.items()},
-        {title: value.std for title, value in found.items() if isinstance(value, Dirichlet)},
-        details,
-    )
+    means = {title: numbers_of(value, title) for title, value in found.items()}
+    stds = {title: value.std for title, value in found.items() if isinstance(value, Dirichlet)}
+    return Fit(with_all(circuit, best.values), best.history[-1], means, stds, details)
 
 
 def with_all(circuit: Circuit, values: Values) -> Circuit:
@@ -104,8 +101,8 @@ def _titles(circuit: Circuit) -> dict[tuple[str, str], str]:
     return {(unit, name): name if uses[name] == 1 else f"{unit}.{name}" for unit, name in pairs}
 
 
-def _chosen(circuit: Circuit, learn: str | Iterable[str] | None) -> dict[str, list[str]]:
-    titles = _titles(circuit)
+def _chosen(circuit: Circuit, titles: dict[tuple[str, str], str], learn: Iterable[str] | None) -> dict[str, list[str]]:
+    """By unit, the values to learn: those that are named, or else those with Dirichlet counts, or else the defaults."""
     if learn is None:
         marked = [(unit, name) for unit, name in titles if name in getattr(circuit[unit], "counts", ())]
         pairs = marked or [(unit, name) for unit, name in titles if getattr(circuit[unit], "learns_by_default", False)]
@@ -127,13 +124,10 @@ def _chosen(circuit: Circuit, learn: str | Iterable[str] | None) -> dict[str, li
 
 
 class _BaumWelch:
-    progress: Progress
-
     def __init__(self, circuit: Circuit, samples: Samples, names: dict[str, list[str]]) -> None:
-        self._units: dict[str, Any] = {name: unit for name, unit in circuit.units.items() if isinstance(unit, Factor)}
-        self._reads = {name: wired_to(circuit, name) for name in self._units}
+        self._units, self._reads = factors_of(circuit)
         self._samples, self._names, self._steps = samples, names, 0
-        self._at_first: dict[str, Any] = {}  # what the first step found, which holds the data
+        self._at_first: Recorded = {}  # the statistics of the first E step, from which emissions draw random starts
         self.pair = Pair(circuit, back=COUNTING)
 
     def has_twins(self) -> bool:
@@ -150,20 +144,14 @@ class _BaumWelch:
                 learning |= {state} if name in self._names and port in unit.outputs else set()
         return any(len(set(map(tuple, np.hstack(looks[s]).tolist()))) < len(looks[s][0]) for s in learning if looks[s])
 
-    def random_starts(self, count: int, random: np.random.Generator) -> Iterable[Values]:
+    def random_start(self, random: np.random.Generator) -> Values:
         """Once the circuit's own values have been tried."""
         found = self._at_first
-        for _ in range(count):
-            with own_settings():
-                start = {
-                    unit: self._units[unit].scrambled(own, found[unit], random) for unit, own in self._names.items()
-                }
-            yield start
+        return {unit: self._units[unit].scrambled(own, found[unit], random) for unit, own in self._names.items()}
 
-    def climb(self, start: Values, iterations: int, tolerance: float) -> _Ascent:
-        """From the circuit's own values only if it is the first climb, which then has no `start`."""
-        values, history, scores = start, [], [-np.inf]
-        found: dict[str, Any] = {}
+    def climb(self, values: Values, iterations: int, tolerance: float, progress: Progress) -> _Ascent:
+        """EM steps from some values. The first climb is given none, and starts from the circuit's own."""
+        history, scores, found = [], [-np.inf], Recorded()
         while True:
             self.pair.forth.set(values)
             self.pair.converged = True
@@ -175,25 +163,18 @@ class _BaumWelch:
                 collapsed = any(self.pair.forth.units[name].has_collapsed(found[name]) for name in self._names)
                 return _Ascent(values, history, scores[-1], converged and self.pair.converged, collapsed)
             self.pair.back.set(values)
-            found = self._expect(filtered)
+            swept = self.pair.revised(self._samples, self.pair.settled(self._samples, filtered), BACKWARDS, self._names)
+            state = swept.state()
+            found = {name: state[name] | swept.record[name] for name in self._names}
             self._at_first = self._at_first or found
-            with own_settings():
-                values = {name: self._with_counts(name).refit(own, found[name]) for name, own in self._names.items()}
+            values = {name: self._with_counts(name).refit(own, found[name]) for name, own in self._names.items()}
             self._steps += 1
-            self.progress.reach(self._steps)
-
-    def _expect(self, filtered: Swept) -> dict[str, dict[str, np.ndarray]]:
-        swept = self.pair.revised(self._samples, self.pair.settled(self._samples, filtered), BACKWARDS, self._names)
-        state = swept.state()
-        return {name: state[name] | swept.record[name] for name in self._names}
+            progress.reach(self._steps)
 
     def _with_counts(self, name: str) -> Factor:
         """The unit at its present values, with the counts that it was given."""
-        unit = self.pair.back.units[name]
-        if getattr(self._units[name], "counts", None):
-            unit = unit.twin()
-            unit.counts = self._units[name].counts
-        return unit
+        unit, counts = self.pair.back.units[name], getattr(self._units[name], "counts", None)
+        return unit.holding({"counts": counts}) if counts else unit
 
     def _log_prior(self) -> float:
         """Σ counts · ln table: with it, what EM climbs when a table is the mean of its counts."""

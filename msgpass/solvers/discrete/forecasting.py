@@ -2,19 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Container, Mapping
 
 import jax
 import numpy as np
+from numpy.typing import ArrayLike
 
 from msgpass.circuit import Circuit
 from msgpass.core import checks
 from msgpass.core.errors import InputError, listing
 from msgpass.core.unit import Unit
-from msgpass.data import records
 from msgpass.data.dates import later_dates
-from msgpass.data.records import Records
+from msgpass.data.records import Records, encode
 from msgpass.results.trace import Recorded, Trace
 from msgpass.solvers.discrete.claims import takers_of
 from msgpass.solvers.discrete.kernels.forward import Predicting
@@ -22,16 +21,17 @@ from msgpass.solvers.discrete.sweeps import Samples, Sweep
 from msgpass.units.categorical.factor import Factor
 from msgpass.units.categorical.node import refuse_large
 
+Inputs = Mapping[str, ArrayLike] | None  # the records of controls and known inputs
+_PREDICTED = {"mean": "prediction", "std": "prediction_std"}  # a sensor's field, and its likelihood's that gives it
 
-def unobserved(
-    takers: Mapping[str, Unit], count: int, inputs: Any, needed: Any, argument: str
-) -> dict[str, np.ndarray]:
+
+def unobserved(takers: Mapping[str, Unit], count: int, inputs: Inputs, needed: Container[str], argument: str) -> dict:
     """Encoded streams in which every sensor is missing. `inputs` must hold the `needed` records."""
     refuse_large(count, "The record", "Ask for fewer samples.")
     if not isinstance(inputs, Mapping | None):
         raise InputError(f"{argument} must be a dict from the names of controls and known inputs to their records.")
     known = {name: unit for name, unit in takers.items() if not unit.sensory}
-    given = records.encode(known, inputs or {})
+    given = encode(known, inputs or {})
     if absent := [name for name in known if name in needed and name not in given]:
         raise InputError(
             f"The values of {listing(absent)} are needed at all {count} samples. Give them in {argument}=."
@@ -41,7 +41,7 @@ def unobserved(
     return {name: np.full((count, unit.width), np.nan) for name, unit in takers.items()} | given
 
 
-def forecast_of(circuit: Circuit, given: Records, horizon: int, inputs: Mapping[str, Any] | None) -> Trace:
+def forecast_of(circuit: Circuit, given: Records, horizon: int, inputs: Inputs) -> Trace:
     """`inputs` holds the controls and known inputs over the horizon. A sensor's mean is what is predicted of it."""
     takers, horizon = takers_of(circuit, "forecast"), checks.whole(horizon, "horizon")
     sweep = Sweep(circuit, (Predicting,))
@@ -53,7 +53,7 @@ def forecast_of(circuit: Circuit, given: Records, horizon: int, inputs: Mapping[
     def last(record: Recorded) -> Recorded:
         return jax.tree.map(lambda values: np.array(values[-horizon:]), record)
 
-    swept = sweep.run(samples, {}, None)
+    swept = sweep.run(samples, {}, None, "beliefs", careful=False)
     fields = last(swept.record)
     for edge in circuit.edges():
         factor = circuit[edge.target]
@@ -70,8 +70,5 @@ def forecast_of(circuit: Circuit, given: Records, horizon: int, inputs: Mapping[
         method="forecast",
         dates=later_dates(given.dates, horizon),
         notes=sweep.blueprint.notes(swept.record),
-        later={"details": lambda: last(sweep.run(samples, {}, None, careful=True, group="details").record)},
+        later={"details": lambda: last(sweep.run(samples, {}, None, "details", careful=True).record)},
     )
-
-
-_PREDICTED = {"mean": "prediction", "std": "prediction_std"}

@@ -30,6 +30,7 @@ def best_paths(circuit: Circuit, given: Streams) -> list[BestPath]:
 
 
 def draw_paths(circuit: Circuit, samples: Samples, draws: int, random: np.random.Generator) -> dict[str, np.ndarray]:
+    """Forward filtering, backward sampling. Each state's values have shape (draws, samples)."""
     count = len(samples.positions)
     refuse_large(draws * count, "The paths", "Draw fewer in each call.")
     pair = _exact_pair(circuit, *BACKWARD_SAMPLING)

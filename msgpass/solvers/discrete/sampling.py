@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import bisect
 import graphlib
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
@@ -12,10 +12,11 @@ import numpy as np
 from msgpass.circuit import Circuit
 from msgpass.core import checks
 from msgpass.core.errors import InputError, about
+from msgpass.core.types import Seed
 from msgpass.data.clock import Clock
 from msgpass.results.fit import Draw
 from msgpass.solvers.discrete.claims import takers_of
-from msgpass.solvers.discrete.forecasting import unobserved
+from msgpass.solvers.discrete.forecasting import Inputs, unobserved
 from msgpass.solvers.discrete.paths import draw_paths
 from msgpass.solvers.discrete.sweeps import Samples
 from msgpass.units.categorical.factor import Factor
@@ -27,22 +28,19 @@ from msgpass.xla import own_settings
 
 
 @own_settings()
-def draw(
-    circuit: Circuit, samples: int, dt: float | None, seed: Any, times: Any, data: Mapping[str, Any] | None
-) -> Draw:
+def draw(circuit: Circuit, samples: int, dt: float | None, seed: Seed, times: Any, data: Inputs) -> Draw:
     """Ancestral sampling, or backward sampling where potentials leave no order."""
     takers = takers_of(circuit, "sample", whole=True)
     count, random = checks.whole(samples, "samples"), checks.generator(seed)
     streams = unobserved(takers, count, data, [name for name, unit in takers.items() if unit.required], "data")
     moments = Clock(dt, times).times_of(count)
-    factors: dict[str, Any] = {name: unit for name, unit in circuit.units.items() if isinstance(unit, Factor)}
-    reads = {name: wired_to(circuit, name) for name in factors}
+    factors, reads = factors_of(circuit)
     values = {name: streams[name][:, 0].astype(int) for name, unit in takers.items() if isinstance(unit, Control)}
     if any(isinstance(unit, Potential) for unit in factors.values()):  # it ties states together in no order
         paths = draw_paths(circuit, Samples(streams, np.arange(0.0, count), moments, False), 1, random)
         values |= {name: path[0] for name, path in paths.items()}
     else:
-        values = _in_order(circuit, factors, reads, values, count, random)
+        values = _in_order(circuit, values, count, random)
     drawn = {}
     for name, unit in factors.items():
         if not unit.data_port:
@@ -58,25 +56,23 @@ def draw(
         }
         with about(f"Unit {name!r}"):
             states = np.ravel_multi_index([values[reads[name][port]] for port in unit.variables], unit.sizes)
-            record = np.asarray(unit.draw(states, random, inputs))
-        sensor = takers[target]
-        if isinstance(sensor, SoftOutcome):
-            drawn[target] = sensor.decode(np.where(record[:, None] == np.arange(sensor.size), 0.0, -np.inf))
-        else:
-            drawn[target] = (
-                labelled(record, sensor.labels) if isinstance(sensor, Discrete) else record.reshape(count, -1)
-            )
+            rows = np.reshape(unit.draw(states, random, inputs), (count, -1))
+        if isinstance(sensor := takers[target], SoftOutcome):  # the log likelihoods of a certain outcome
+            rows = np.where(rows == np.arange(sensor.size), 0.0, -np.inf)
+        drawn[target] = sensor.decode(rows) if isinstance(sensor, Discrete) else rows
     truth = {name: labelled(values[name], u.labels) for name, u in circuit.units.items() if isinstance(u, Categorical)}
     return Draw(drawn | {name: np.array(record) for name, record in (data or {}).items()}, truth, moments)
 
 
-def wired_to(circuit: Circuit, name: str) -> dict[str, str]:
-    """The unit at each port of a factor."""
-    return {edge.target_port: edge.source for edge in circuit.edges(target=name)}
+def factors_of(circuit: Circuit) -> tuple[dict[str, Any], dict[str, dict[str, str]]]:
+    """The factors, and for each of them the unit at each of its ports."""
+    factors = {name: unit for name, unit in circuit.units.items() if isinstance(unit, Factor)}
+    return factors, {name: {edge.target_port: edge.source for edge in circuit.edges(target=name)} for name in factors}
 
 
-def _in_order(circuit: Circuit, factors: Any, reads: Any, known: Any, count: int, random: Any) -> dict[str, np.ndarray]:
+def _in_order(circuit: Circuit, known: Mapping[str, np.ndarray], count: int, random: np.random.Generator) -> dict:
     """Sample by sample, each state after its parents. A state with no prior is flat."""
+    factors, reads = factors_of(circuit)
     priors = {reads[name][unit.child]: name for name, unit in factors.items() if unit.child}
     values = {name: record.tolist() for name, record in known.items()}
     for name, unit in circuit.units.items():
@@ -94,7 +90,8 @@ def _in_order(circuit: Circuit, factors: Any, reads: Any, known: Any, count: int
     return {name: np.array(record) for name, record in values.items()}
 
 
-def _drawer(unit: Any, reads: Mapping[str, str], values: Mapping[str, list[int]], luck: list[float]) -> Any:
+def _drawer(unit: Any, reads: Mapping[str, str], values: Mapping[str, list[int]], uniform: list[float]) -> Callable:
+    """A function that draws a factor's child at one sample, by inverting the cumulative sums of its table."""
     own = values[reads[unit.child]]
     past, present = ([values[reads[port]] for port in ports] for ports in (unit.past_ports, unit.present_parents))
     running = {name: np.moveaxis(np.asarray(getattr(unit, name)).cumsum(axis=0), 0, -1) for name in unit.table_names}
@@ -109,6 +106,6 @@ def _drawer(unit: Any, reads: Mapping[str, str], values: Mapping[str, list[int]]
             name = "D" if starts else "B"
             column = column[: unit.D.ndim - 1] if starts else [record[t - 1] for record in past] + column
         sums = running[name][*column]
-        own[t] = bisect.bisect_right(sums, luck[t] * sums[-1])
+        own[t] = bisect.bisect_right(sums, uniform[t] * sums[-1])
 
     return draw

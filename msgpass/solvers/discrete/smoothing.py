@@ -1,4 +1,4 @@
-"""Postdiction: beliefs revised by later samples, over a whole record or within a fixed lag."""
+"""The forward-backward algorithm: beliefs revised by later samples, over a whole record or within a fixed lag."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ from msgpass.data.joined import Joined
 from msgpass.data.records import Streams
 from msgpass.results.trace import Recorded, Trace
 from msgpass.results.traces import Inference
-from msgpass.solvers.discrete.sweeps import BACKWARDS, Pair, Samples, Swept
+from msgpass.solvers.discrete.sweeps import BACKWARDS, Pair, Rows, Samples, Swept
 
 _WINDOW_ROWS = 2**16  # swept back at once under a fixed lag
 
@@ -37,7 +37,7 @@ class ForwardBackward(Inference):
         filtered, states = pair.filtered(samples), [name for name in self._names if name in pair.back.states]
         return Trace(
             {name: self._circuit[name].describe() for name in self._names},
-            _revised(pair, samples, filtered, lag, states, "beliefs"),
+            self._revised(samples, filtered, states, "beliefs"),
             free_energy=np.array(filtered.free_energy),
             times=data.times,
             intervals=data.intervals,
@@ -48,19 +48,18 @@ class ForwardBackward(Inference):
         )
 
     def later(self, data: Streams, group: str) -> Recorded:
-        pair, samples = self._pair, Samples.of(data)
-        return _revised(pair, samples, pair.filtered(samples, careful=True), self._lag, self._names, group)
+        samples = Samples.of(data)
+        return self._revised(samples, self._pair.filtered(samples, careful=True), self._names, group)
 
+    def _revised(self, samples: Samples, filtered: Swept, units: list[str], group: str) -> Recorded:
+        def swept_back(forth: Swept, rows: Rows, wanted: Rows) -> Recorded:
+            record = self._pair.revised(samples, forth, rows, units, group=group).record
+            return {name: {field: values[wanted] for field, values in record[name].items()} for name in units}
 
-def _revised(pair: Pair, samples: Samples, filtered: Swept, lag: int | None, units: list[str], group: str) -> Recorded:
-    if lag is None or lag >= len(samples.positions) - 1:
-        swept = pair.revised(samples, pair.settled(samples, filtered), BACKWARDS, units, group=group)
-        return {name: {field: values[::-1] for field, values in swept.record[name].items()} for name in units}
-    parts = []
-    for rows, wanted in _windows(len(samples.positions), lag):
-        swept = pair.revised(samples, filtered, rows, units, group=group)
-        parts.append({name: {field: v[wanted] for field, v in swept.record[name].items()} for name in units})
-    return jax.tree.map(lambda *pieces: np.concatenate(pieces), *parts)
+        if self._lag is None or self._lag >= len(samples.positions) - 1:
+            return swept_back(self._pair.settled(samples, filtered), BACKWARDS, BACKWARDS)
+        parts = [swept_back(filtered, *window) for window in _windows(len(samples.positions), self._lag)]
+        return jax.tree.map(lambda *pieces: np.concatenate(pieces), *parts)
 
 
 def _windows(count: int, lag: int) -> Iterable[tuple[np.ndarray, np.ndarray]]:

@@ -25,13 +25,16 @@ from msgpass.units.categorical.tables import numbers_of
 from msgpass.units.categorical.transition import Transition
 
 Rows = slice | np.ndarray
-BACKWARDS = slice(None, None, -1)
+Variants = tuple[type[Variant], ...]  # a kernel
+Blocks = dict[str, list[np.ndarray]]  # by unit, its data as (samples, columns) arrays that lie side by side
+Random = np.random.Generator | None  # given only where a path is drawn
 
-Variants = tuple[type[Variant], ...]
+BACKWARDS = slice(None, None, -1)
 _RULE = Idle()
 
 
-def with_setting(circuit: Circuit, **setting: Any) -> Circuit:
+def with_setting(circuit: Circuit, **setting: object) -> Circuit:
+    """With a setting of the whole graph, which each categorical state holds."""
     for name, unit in circuit.units.items():
         if isinstance(unit, Categorical):
             circuit = circuit.with_values(name, **setting)
@@ -58,9 +61,11 @@ class Samples(NamedTuple):
 
 
 class Swept(NamedTuple):
+    """The result of one sweep."""
+
     record: Recorded
-    careful: bool
-    state: Any  # of each unit, at the end
+    careful: bool  # it ran in logs, and not in probabilities
+    state: Any  # a function that unpacks each unit's state at the end
 
     @property
     def free_energy(self) -> np.ndarray:
@@ -76,77 +81,63 @@ class Sweep:
         self.circuit = circuit.cache[kernel]
         self.blueprint = Blueprint.of(self.circuit)
         self.units: dict[str, Any] = dict(self.blueprint.units)
-        self.keepers = [
-            name for name, unit in self.units.items() if isinstance(unit, Transition) and unit.place.memories
-        ]
+        # The transitions that keep α, the belief at the sample before.
+        self.keepers = [name for name, u in self.units.items() if isinstance(u, Transition) and u.place.memories]
         self.states = [name for name, unit in self.units.items() if isinstance(unit, Categorical)]
         self.loopy = self.units[self.states[0]].place.loopy
         self._changed = False
 
-    def set(self, values: Mapping[str, Mapping[str, Any]]) -> None:
+    def set(self, values: Mapping[str, Mapping[str, object]]) -> None:
         for name, own in values.items():
             unit = self.units[name] = self.units[name].twin()
             for key, value in own.items():
                 unit.set(key, numbers_of(value, key))
             self._changed = True
 
-    def own_data(
-        self, samples: Samples, given: Mapping[str, Sequence[np.ndarray]], random: Any = None
-    ) -> dict[str, list[np.ndarray]]:
-        """The blocks of data for the units that take any only in a sweep. `given` holds those after the position."""
+    def own_data(self, samples: Samples, given: Blocks, random: Random = None) -> Blocks:
+        """For the units that take data only in a sweep: each sample's position, what is `given`, and random numbers."""
         data = {}
         for name, unit in self.units.items():
             if isinstance(unit, Fed) and unit.width:
-                columns, count = unit.columns(), len(samples.positions)
-                parts = [samples.positions[:, None]] * ("position" in columns) + list(given.get(name, ()))
-                parts += [random.random((count, 1))] if "luck" in columns else []
-                data[name] = parts
+                data[name] = [samples.positions[:, None]] * ("position" in unit.columns()) + given.get(name, [])
+                if random is not None and "uniform" in unit.columns():
+                    data[name].append(random.random((len(samples.positions), 1)))
         return data
 
-    def run(
-        self,
-        samples: Samples,
-        own: Mapping[str, list[np.ndarray]],
-        units: Iterable[str] | None,
-        *,
-        careful: bool = False,
-        group: str = "beliefs",
-    ) -> Swept:
-        """In probabilities where that is safe and `careful` allows it, and otherwise in logs."""
+    def run(self, samples: Samples, own: Blocks, units: Iterable[str] | None, group: str, *, careful: bool) -> Swept:
+        """Records a `group` of fields of some units. In probabilities if that is safe, and in logs if `careful`."""
         streams = {**samples.streams, **own, CLOCK: np.ones((1, 1 if samples.steady else 3))}
         selection = Selection(group, None if units is None else tuple(units))
         changed = self.units.values() if self._changed else None
         started, outcome = run_record(
             self.blueprint, _RULE, 1.0, streams, len(samples.positions), selection, careful=careful, units=changed
         )
-        if outcome.finished().faults is None:
+        faults, row = outcome.finished().faults, outcome.done
+        if faults is None:
             return Swept(outcome.record, started.careful, lambda: started.program.unpack(outcome.carry).units)
-        assert outcome.faults is not None
-        row = outcome.done
-        error = self.blueprint.failure(outcome.faults, int(samples.positions[row]), samples.times[row])
+        error = self.blueprint.failure(faults, int(samples.positions[row]), samples.times[row])
         if samples.bounds:
             error.args = (f"Record {bisect.bisect_right(samples.bounds, row) - 1}: {error}",)
         raise error
 
 
 class Pair:
-    """A sweep forward and a sweep back."""
+    """A sweep forward and a sweep back: by default, the forward-backward algorithm."""
 
     def __init__(self, circuit: Circuit, forth: Variants = FORWARD, back: Variants = BACKWARD) -> None:
         self.forth, self.back = Sweep(circuit, forth), Sweep(circuit, back)
-        self.loopy = self.forth.loopy
-        self.converged = True
+        self.loopy, self.converged = self.forth.loopy, True
 
-    def no_future(self, count: int) -> dict[str, list[np.ndarray]]:
+    def no_future(self, count: int) -> Blocks:
         """Loopy propagation begins with messages from the future that say nothing."""
         keepers = self.forth.keepers if self.loopy else ()
         return {name: [np.zeros((count, self.forth.units[name].width - 1))] for name in keepers}
 
-    def filtered(self, samples: Samples, careful: bool = False, future: Any = None) -> Swept:
+    def filtered(self, samples: Samples, careful: bool = False, future: Blocks | None = None) -> Swept:
         own = self.forth.own_data(samples, future or self.no_future(len(samples.positions)))
-        return self._watched(self.forth, samples, own, (), careful=careful)
+        return self._watched(self.forth, samples, own, (), "beliefs", careful)
 
-    def rewound(self, samples: Samples, filtered: Swept, rows: Rows, random: Any = None) -> tuple[Samples, dict]:
+    def rewound(self, samples: Samples, filtered: Swept, rows: Rows, random: Random = None) -> tuple[Samples, Blocks]:
         """The data for a sweep back over some rows, which count down within each stretch."""
         taken, given = samples.at(rows), {}
         for name in self.forth.keepers:
@@ -158,10 +149,16 @@ class Pair:
         return taken, self.back.own_data(taken, given, random)
 
     def revised(
-        self, samples: Samples, filtered: Swept, rows: Rows, units: Any, random: Any = None, **options: Any
+        self,
+        data: Samples,
+        forth: Swept,
+        rows: Rows,
+        units: Iterable[str],
+        random: Random = None,
+        group: str = "beliefs",
     ) -> Swept:
-        taken, own = self.rewound(samples, filtered, rows, random)
-        return self._watched(self.back, taken, own, units, careful=filtered.careful, **options)
+        """The sweep back over some rows."""
+        return self._watched(self.back, *self.rewound(data, forth, rows, random), units, group, forth.careful)
 
     def settled(self, samples: Samples, filtered: Swept) -> Swept:
         """Under loopy propagation, sweep to and fro until the messages through time stand still."""
@@ -182,21 +179,21 @@ class Pair:
         self.converged = False
         return filtered
 
-    def notes(self) -> dict[str, Any]:
+    def notes(self) -> dict[str, bool]:
         return {"approximate": True, "converged": self.converged} if self.loopy else {"approximate": False}
 
-    def _watched(self, sweep: Sweep, samples: Samples, own: Any, units: Any, **options: Any) -> Swept:
+    def _watched(self, sweep: Sweep, data: Samples, own: Blocks, units: Iterable, group: str, careful: bool) -> Swept:
         """Records the given units, and those whose fields the next sweep or the notes need."""
         if self.loopy or sweep is self.forth:
             watched = [name for name, unit in sweep.units.items() if getattr(unit, "iterates", False)]
-            units = units if units is None else dict.fromkeys([*units, *sweep.keepers, *watched])
-        swept = sweep.run(samples, own, units, **options)
+            units = dict.fromkeys([*units, *sweep.keepers, *watched])
+        swept = sweep.run(data, own, units, group, careful=careful)
         self.converged &= all(fields["converged"].all() for fields in swept.record.values() if "converged" in fields)
         return swept
 
 
-def _last_choices(memory: np.ndarray, rows: Rows, positions: np.ndarray, random: Any) -> np.ndarray:
-    """Where the rows begin to count down a record, the kept states are chosen from their filtered belief."""
+def _last_choices(memory: np.ndarray, rows: Rows, positions: np.ndarray, random: Random) -> np.ndarray:
+    """A path ends on the best value of α at its record's last sample, or on one drawn by the Gumbel-max trick."""
     if not len(positions):
         return np.zeros((0, 1))
     begins = np.append(0, np.flatnonzero(positions[:-1] == 0) + 1)

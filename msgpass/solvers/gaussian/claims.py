@@ -17,10 +17,10 @@ from msgpass.units.continuous.world import World
 
 
 def gaussian_claims(wiring: Wiring, teaching: Literal["any", "weighted", "exact"]) -> Claims:
-    """The claims of a state-space model. Solvers differ only in the edges into learned units that they understand.
+    """The claims of a state-space model. `teaching` says which edges from errors into learned units are understood.
 
-    `Kalman` leaves "any" to its learner. The ideal learner takes answers that are "weighted" by a number, or cut. A
-    posterior from a whole record needs each to be the "exact" gradient.
+    "any": all of them, since `Kalman` leaves them to its learner. "weighted": those that are scaled by a number or cut,
+    as the ideal learner allows. "exact": only the true gradient, which a posterior from a whole record needs.
     """
     claims, learned = Claims(wiring), set(wiring.learned)
     states, errors = claims.units(State), claims.units(Error)
@@ -44,7 +44,7 @@ def gaussian_claims(wiring: Wiring, teaching: Literal["any", "weighted", "exact"
     read = {(edge.source, edge.target, edge.target_port) for edge in wiring.edges}
 
     def is_weighted_answer(edge: Edge) -> bool:
-        """A prior that reads other units teaches them through its messages alone."""
+        """The filter leaves priors out, so it cannot account for one that couples a learned unit to another unit."""
         is_answer = edge.target in learned and (edge.target, edge.source, edge.source_port) in read
         is_prior = edge.source in layout.errors and layout.errors[edge.source].is_prior
         return is_answer and not edge.weight.ndim and not (is_prior and layout.sources(edge.source) != {edge.target})
@@ -52,7 +52,7 @@ def gaussian_claims(wiring: Wiring, teaching: Literal["any", "weighted", "exact"
     if teaching == "weighted":
         claims.edges(is_weighted_answer)
     for name, error in layout.errors.items():
-        compared = [layout.edges[index] for index in layout.into(name, error.compared_port)]
+        compared = layout.compared(name)
         moving = sorted({edge.source for edge in compared} & states)
         if not compared or not all(edge.weight.any() for edge in compared):
             claims.lacks(f"the edge that brings {name!r} the value that it compares is lesioned")
@@ -62,6 +62,6 @@ def gaussian_claims(wiring: Wiring, teaching: Literal["any", "weighted", "exact"
 
 
 def advice(wiring: Wiring) -> str:
-    """For a circuit that a Gaussian solver refuses."""
+    """The call that works for a circuit that a Gaussian solver refuses."""
     rule = 'mp.Flow(learning="local")' if wiring.learned else "mp.Flow()"
     return f"Run it under {rule}, which can."

@@ -1,4 +1,7 @@
-"""The evidence of a record as a function of the parameters, with the states integrated out."""
+"""The evidence of a record as a function of the parameters, by the prediction-error decomposition.
+
+-ln p(record) = ½ Σ (r² + s), with r the filter's innovations in standard deviations and s their ln 2πσ².
+"""
 
 from __future__ import annotations
 
@@ -13,10 +16,12 @@ import numpy as np
 from msgpass.core.structure import Skeleton
 from msgpass.core.threads import WORTH_THREADS
 from msgpass.data.records import Records
+from msgpass.engine.network import RunState
 from msgpass.numerics.arrays import joined
-from msgpass.solvers.gaussian.filtering import Filter, Observer
+from msgpass.solvers.gaussian.filtering import Filter
 from msgpass.solvers.gaussian.mixture import Mixture
-from msgpass.solvers.gaussian.offline import KEPT, Constants, Machine, Offline, blank
+from msgpass.solvers.gaussian.model import Values
+from msgpass.solvers.gaussian.offline import KEPT, Constants, Machine, Offline, Packed, Parameters, Signals, blank
 from msgpass.solvers.gaussian.thinning import Thinning
 from msgpass.xla import compile_function, own_settings
 
@@ -24,22 +29,33 @@ _LEAST_ROWS, _GROWTH = 2048, 16  # records are padded to a few lengths, so that 
 _SAMPLE_SECONDS = 5e-7  # roughly, for the smallest model
 
 
-def through_record(
-    machine: Machine, constants: Constants, vague: Any, streams: Any, steady: bool
-) -> tuple[Any, Callable[..., tuple[Observer, Any]]]:
-    """The first signals, and a function from signals and a sample's number to the observer and the run state there."""
-    observer, state = machine.open(constants, steady=steady)
+def _reading(machine: Machine, constants: Constants, vague: Values, streams: Mapping, steady: bool) -> tuple:
+    """The observer, the first signals, and a function from signals and a sample's number to the run state there."""
+    observer, state = machine.open(constants, steady)
     observer.usual = observer.usual_transition(vague)
 
-    def at(signals: Any, index: Any) -> tuple[Observer, Any]:
+    def state_at(signals: Signals, index: jax.Array) -> RunState:
         rows = {name: jax.lax.dynamic_slice_in_dim(stream, index, 1) for name, stream in streams.items()}
-        return observer, machine.observe(observer, state, signals, index, rows)
+        return machine.observe(observer, state, signals, index, rows)
 
-    return machine.signals(state), at
+    return observer, machine.signals(state), state_at
+
+
+def _with_slopes(machine: Machine, errors: Callable[..., object], *examples: object) -> Callable[..., Any]:
+    """Compile `errors(constants, ...)` to take a direction in the parameters as its second argument.
+
+    The rows r and s of each result are then followed by their changes along that direction.
+    """
+
+    def along(constants: Constants, direction: jax.Array, *rest: object) -> object:
+        both = jax.jvp(lambda at: errors(constants._replace(vector=at), *rest), (constants.vector,), (direction,))
+        return jax.tree.map(lambda *parts: jnp.concatenate(parts, axis=-2), *both)
+
+    return compile_function(along, machine.example, machine.example.vector, *examples)
 
 
 class RecordErrors:
-    """One record's independent prediction errors and their spreads, under one hypothesis about the start."""
+    """r and s of the first `count` samples of one record, for a filter that starts from `memory`."""
 
     def __init__(self, offline: Offline, records: Records, memory: Filter, count: int) -> None:
         rows = _LEAST_ROWS
@@ -53,19 +69,19 @@ class RecordErrors:
 
     def __call__(self, vector: np.ndarray, direction: np.ndarray) -> np.ndarray:
         """r, s, and their changes along `direction`."""
-        found = np.asarray(self._compiled(self._offline.unpacked(vector), direction, *self._fixed))
+        found = np.asarray(self._compiled(self._offline.constants(vector), direction, *self._fixed))
         return found[: self._count].transpose(1, 0, 2).reshape(4, -1)
 
 
 @functools.lru_cache(KEPT)
-def _compile(machine: Machine, first: Skeleton, steady: bool, rows: int) -> Callable[..., Any]:
-    def errors(vector: Any, constants: Constants, packed: Any, streams: Any, count: Any) -> Any:
+def _compile(machine: Machine, first: Skeleton, steady: bool, rows: int) -> Callable[..., jax.Array]:
+    def errors(constants: Constants, packed: Packed, streams: Values, count: jax.Array) -> jax.Array:
         memory = first.unpack(packed)
-        signals, at = through_record(machine, constants._replace(vector=vector), memory.vague, streams, steady)
+        observer, signals, state_at = _reading(machine, constants, memory.vague, streams, steady)
 
         def step(loop: tuple[Any, ...]) -> tuple[Any, ...]:
             index, _, signals, (belief, thinning), found = loop
-            observer, state = at(signals, index)
+            state = state_at(signals, index)
             after, surprise = observer.advance(memory._replace(belief=belief, thinning=thinning), state)
             row = jnp.stack(surprise.whitened())
             found = jax.lax.dynamic_update_index_in_dim(found, row, index, 0)
@@ -74,21 +90,15 @@ def _compile(machine: Machine, first: Skeleton, steady: bool, rows: int) -> Call
         start = (0, True, signals, (memory.belief, memory.thinning), jnp.zeros((rows, 2, len(machine.model.is_data))))
         return jax.lax.while_loop(lambda loop: (loop[0] < count) & loop[1], step, start)[-1]
 
-    def along(constants: Constants, direction: Any, *fixed: Any) -> Any:
-        both = jax.jvp(lambda vector: errors(vector, constants, *fixed), (constants.vector,), (direction,))
-        return jnp.concatenate(both, axis=1)
-
     streams = {name: np.zeros((rows, width)) for name, width in machine.widths(steady).items()}
-    return compile_function(
-        along, machine.example, machine.example.vector, blank(first.packed_slots), streams, np.array(0)
-    )
+    return _with_slopes(machine, errors, blank(first.packed_slots), streams, np.array(0))
 
 
 @functools.lru_cache(KEPT)
-def prior_errors(machine: Machine) -> Callable[..., Any]:
+def prior_errors(machine: Machine) -> Callable[[Constants, np.ndarray], Values]:
     """(constants, direction) -> for each prior's error unit, r, s, and their changes along the direction."""
 
-    def errors(constants: Constants) -> dict[str, Any]:
+    def errors(constants: Constants) -> Values:
         observer, state = machine.open(constants)
         model, given = observer.model, observer.model.given(state, {})
         return {
@@ -96,16 +106,12 @@ def prior_errors(machine: Machine) -> Callable[..., Any]:
             for name in model.layout.priors
         }
 
-    def along(constants: Constants, direction: Any) -> dict[str, Any]:
-        both = jax.jvp(lambda vector: errors(constants._replace(vector=vector)), (constants.vector,), (direction,))
-        return jax.tree.map(lambda *parts: jnp.concatenate(parts), *both)
-
-    return compile_function(along, machine.example, machine.example.vector)
+    return _with_slopes(machine, errors)
 
 
 @functools.lru_cache(KEPT)
-def first_thinning(machine: Machine) -> Callable[..., Thinning]:
-    """constants -> the thinning that suits the motion about the starting guess."""
+def first_thinning(machine: Machine) -> Callable[[Constants], Thinning]:
+    """The thinning that suits the motion about the starting guess."""
 
     def thinning(constants: Constants) -> Thinning:
         observer, state = machine.open(constants)
@@ -117,18 +123,18 @@ def first_thinning(machine: Machine) -> Callable[..., Thinning]:
     return compile_function(thinning, machine.example)
 
 
-def pure_log_evidence(offline: Offline, records: Records, first: Mixture) -> Callable[[Mapping[str, Any]], Any]:
+def pure_log_evidence(offline: Offline, records: Records, first: Mixture) -> Callable[[Parameters], jax.Array]:
     """A function of the parameters by name that `jit`, `grad` and `vmap` can pass through."""
     machine, streams = offline.machine, {name: np.array(part) for name, part in records.for_loop().items()}
 
     @own_settings()
-    def forward(vector: Any) -> Any:
+    def forward(vector: jax.Array) -> jax.Array:
         mixture = jax.tree.map(jnp.asarray, first)
         vague = mixture.member(0).vague
-        signals, at = through_record(machine, offline.unpacked(vector), vague, streams, records.steady)
+        observer, signals, state_at = _reading(machine, offline.constants(vector), vague, streams, records.steady)
 
-        def step(index: Any, loop: tuple[Any, Mixture, Any]) -> tuple[Any, Mixture, Any]:
-            observer, state = at(loop[0], index)
+        def step(index: jax.Array, loop: tuple[Signals, Mixture, jax.Array]) -> tuple[Signals, Mixture, jax.Array]:
+            state = state_at(loop[0], index)
             # The covariance may settle before its derivative does, so no step is skipped.
             mixture = loop[1].advance_all(observer, state)
             return machine.signals(state), mixture, loop[2] - mixture.summary.free_energy
@@ -141,7 +147,7 @@ def pure_log_evidence(offline: Offline, records: Records, first: Mixture) -> Cal
 
     @evidence.defjvp
     @own_settings()
-    def _(primals: tuple[Any], tangents: tuple[Any]) -> tuple[Any, Any]:
+    def _(primals: tuple[jax.Array], tangents: tuple[jax.Array]) -> tuple[jax.Array, jax.Array]:
         values, gradient = jax.lax.map(lambda along: jax.jvp(forward, primals, (along,)), jnp.eye(len(primals[0])))
         return values[0], gradient @ tangents[0]
 

@@ -1,47 +1,55 @@
-"""One step of the ideal observer, as a pure function of the run state that forward-mode derivatives pass through."""
+"""One step of the Kalman filter, as a pure function of the run state that forward-mode derivatives pass through."""
 
 from __future__ import annotations
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
+from msgpass.core.context import Tick
+from msgpass.core.types import Array
 from msgpass.engine.network import Network, RunState
 from msgpass.numerics.arrays import joined, value_and_slopes
-from msgpass.numerics.gaussians import Gaussian, factorise, ratio
-from msgpass.solvers.gaussian import start
+from msgpass.numerics.gaussians import Gaussian, factorise, ratio, substitute
 from msgpass.solvers.gaussian.interval import LinearStep, transition
 from msgpass.solvers.gaussian.model import Given, Model, Values
+from msgpass.solvers.gaussian.start import first_variances, hypotheses
 from msgpass.solvers.gaussian.thinning import Thinning
 from msgpass.solvers.gaussian.update import Surprise, update
 
+_Flag = jax.Array | bool
 _MOST_CURVED = 16  # carried states, past which the second derivatives of f would cost more than all else
 _NOISE_MOVE = 30.0  # for the slack, a standard deviation of motion noise counts as a move this many times as long
 _CEILING = 10.0  # times the starting variance
 
 
 class Filter(NamedTuple):
-    belief: Gaussian
-    vague: Values
-    slack: Any
-    ceiling: Any  # the variance of each carried state up to which curvature may raise it
+    """What one filter keeps from sample to sample."""
+
+    belief: Gaussian  # about z
+    vague: Values  # as in `Given`
+    slack: Array  # as in `Hypothesis`
+    ceiling: jax.Array  # (carried,): the variance of each state up to which curvature may raise it
     thinning: Thinning | None = None
+
+    def with_mean(self, mean: jax.Array) -> Filter:
+        return self._replace(belief=self.belief._replace(mean=mean))
 
 
 class Usual(NamedTuple):
     """The transition over `dt` of a model whose motion is invariant, from z = 0 with every known value at 0."""
 
-    end: Any
-    slopes: Any
-    loadings: Any
-    variances: Any
-    drive: Any  # how its end depends on the known values and their slopes
+    end: jax.Array  # (size,)
+    slopes: jax.Array  # (size, size)
+    loadings: jax.Array  # (size, size), with `variances` the factored covariance of the noise
+    variances: jax.Array  # (size,)
+    drive: jax.Array  # (size, 2 · known values): how its end depends on the known values and their slopes
 
 
 class Observer:
-    """Gaussian sum-product on a circuit that `gaussian_claims` accounts for.
+    """The iterated extended Kalman filter of a circuit that `gaussian_claims` accounts for.
 
     It reads the sample from the observation and input units, parameters from the messages on their edges, and the
     interval from the tick. `usual` is a stored `usual_transition`, for as long as no parameter changes.
@@ -50,33 +58,36 @@ class Observer:
     def __init__(self, network: Network, state: RunState, usual: Usual | None = None) -> None:
         self.model, self._state, self.usual = Model(network), state, usual
 
+    @property
+    def can_settle(self) -> bool:
+        """Whether the covariance tends to a steady state."""
+        return self.usual is not None and self.model.is_invariant
+
     def start(self) -> Filter:
         return self.starts()[0]
 
     def starts(self) -> list[Filter]:
         """One for each hypothesis about the starting guess."""
         model = self.model
-        scales = start.scales(model, model.given(self._state, {}))
-
-        def memory(hypothesis: start.Hypothesis) -> Filter:
-            variances = start.first_variances(model, scales, hypothesis)
-            belief, vague = Gaussian(model.guess(), jnp.eye(model.size), variances), start.vague_scales(model, scales)
-            return Filter(belief, vague, jnp.array(hypothesis.slack), _CEILING * variances[: model.carried])
-
-        return [memory(hypothesis) for hypothesis in start.hypotheses(model)]
+        each, vague = first_variances(model, model.given(self._state, {}))
+        beliefs = [Gaussian(model.guess(), jnp.eye(model.size), variances) for variances in each]
+        return [
+            Filter(belief, vague, jnp.array(hypothesis.slack), _CEILING * belief.variances[: model.carried])
+            for belief, hypothesis in zip(beliefs, hypotheses(model))
+        ]
 
     def advance(self, memory: Filter, state: RunState) -> tuple[Filter, Surprise]:
         given, thinning = self.model.given(state, memory.vague), memory.thinning
         if thinning is not None:
             thinning, given = thinning.step(self.model, given, state.tick.interval)
-        prior = self.predict(memory, self.model.carried_over(memory.belief.mean), given, state)
+        prior = self.predict(memory, self.model.carried_over(memory.belief.mean), given, state.tick, curved=True)
         belief, _, surprise = update(self.model, prior, given, prior.mean)
         return memory._replace(belief=belief, thinning=thinning), surprise
 
-    def predict(self, memory: Filter, point: Any, given: Given, state: RunState, curved: Any = True) -> Gaussian:
-        """The belief just before the sample, linearised about the path from `point`. The old sources come first."""
+    def predict(self, memory: Filter, point: jax.Array, given: Given, tick: Tick, curved: _Flag) -> Gaussian:
+        """The time update, linearised about the path from `point`. The last belief's sources come first in it."""
         model, belief = self.model, memory.belief
-        end, slopes, loadings, variances = self.transition(memory, point, given, state, curved)
+        end, slopes, loadings, variances = self.transition(memory, point, given, tick, curved)
         renewed = slopes @ np.eye(model.size)[:, model.fresh]
         return Gaussian(
             end + slopes @ (model.carried_over(belief.mean) - point),
@@ -84,20 +95,27 @@ class Observer:
             joined([belief.variances, jnp.ones(renewed.shape[1]), variances]),
         )
 
-    def transition(self, memory: Filter, point: Any, given: Given, state: RunState, curved: Any) -> tuple[Any, ...]:
-        """Where `point` ends, how that depends on it, and the loadings and variances of the noise on the way."""
-        model, begun = self.model, state.tick.sample > 0  # the prior stands at the first sample
+    def transition(
+        self, memory: Filter, point: jax.Array, given: Given, tick: Tick, curved: _Flag
+    ) -> tuple[Array, ...]:
+        """Where `point` ends, how that depends on it, and the loadings and variances of the noise on the way.
 
-        def computed() -> tuple[Any, ...]:
-            interval = jnp.where(begun, state.tick.interval, 0.0)
+        If `curved`, that noise includes the variance of the motion's second-order term.
+        """
+        model, begun = self.model, tick.sample > 0  # the prior stands at the first sample
+
+        def computed() -> tuple[jax.Array, ...]:
+            interval = jnp.where(begun, tick.interval, 0.0)
             step = transition(model, point, given, interval)
             covariance = step.covariance
-            if not model.is_linear:
-                doubt = self._doubt(memory, point, step, given, interval, curved)
-                covariance += jnp.pad(doubt, (0, model.size - model.carried))
+            if not model.motion_is_affine:
+                added = _inflation(memory, point, step, model.carried)
+                if curved is not False and model.carried <= _MOST_CURVED:
+                    added += curved * _second_order(model, memory, point, given, interval)
+                covariance += jnp.pad(added, (0, model.size - model.carried))
             return step.end, step.slopes, *factorise(covariance)
 
-        def stored() -> tuple[Any, ...]:
+        def stored() -> tuple[jax.Array, ...]:
             assert self.usual is not None
             _, slopes, loadings, variances, _ = self.usual
             end = jnp.where(begun, self.usual_end(point, given), point)
@@ -107,7 +125,7 @@ class Observer:
             return computed()
         if model.network.mode.steady:
             return stored()
-        return jax.lax.cond(state.tick.interval == model.dt, stored, computed)
+        return jax.lax.cond(tick.interval == model.dt, stored, computed)
 
     def usual_transition(self, vague: Values) -> Usual | None:
         model = self.model
@@ -115,7 +133,7 @@ class Observer:
             return None
         given = model.given(self._state, vague)
 
-        def driven(drive: Any) -> tuple[Any, LinearStep]:
+        def driven(drive: jax.Array) -> tuple[jax.Array, LinearStep]:
             known, slope = jnp.split(drive, 2)
             found = transition(model, jnp.zeros(model.size), given._replace(known=known, slope=slope), model.dt)
             return found.end, found
@@ -123,38 +141,62 @@ class Observer:
         drive, found = jax.jacfwd(driven, has_aux=True)(jnp.zeros(2 * len(given.known)))
         return Usual(found.end, found.slopes, *factorise(found.covariance), drive)
 
-    def usual_end(self, point: Any, given: Given) -> Any:
+    def usual_end(self, point: jax.Array, given: Given) -> jax.Array:
         assert self.usual is not None
         return self.usual.end + self.usual.slopes @ point + self.usual.drive @ joined([given.known, given.slope])
 
-    def moments(self, belief: Gaussian, given: Given) -> tuple[Any, Any]:
-        """The means and variances of all state units, end to end."""
-        spreads = self.model.spreads_at(belief.mean, given)
-        means, slopes = value_and_slopes(lambda z: self.model.states_at(z, spreads, given), belief.mean)
-        return means, belief.variance_of(slopes)
 
-    def _doubt(self, memory: Filter, point: Any, step: LinearStep, given: Given, interval: Any, curved: Any) -> Any:
-        """The covariance of what linearising leaves out. Without it, a filter that starts unsure learns falsehoods."""
-        model, count, belief = self.model, self.model.carried, memory.belief
-        if model.motion_is_affine:
-            return jnp.zeros((count, count))
-        slack = jnp.diag(
-            memory.slack**2 * ((step.end - point) ** 2 + _NOISE_MOVE**2 * jnp.diag(step.covariance))[:count]
-        )
-        if count > _MOST_CURVED or curved is False:
-            return slack
-        spreads, sources = model.spreads_at(point, given), belief.variances[:count]
+def _inflation(memory: Filter, point: jax.Array, step: LinearStep, count: int) -> jax.Array:
+    """The process noise that a filter's slack adds to the carried states."""
+    return jnp.diag(memory.slack**2 * ((step.end - point) ** 2 + _NOISE_MOVE**2 * jnp.diag(step.covariance))[:count])
 
-        def rates(shift: Any) -> Any:
-            return model.rates(point + jnp.pad(shift, (0, model.size - count)), spreads, given)[:count]
 
-        slopes, bends = value_and_slopes(jax.jacfwd(rates), jnp.zeros(count))
-        loadings = belief.loadings[:count, :count]
-        duration = interval / (1 + interval * jnp.abs(jnp.diag(slopes)))  # a fast state forgets most of the interval
-        bends = (duration[:, None, None] * (loadings.T @ bends @ loadings)).reshape(count, -1)
-        covariance = bends * jnp.outer(sources, sources).ravel() @ bends.T / 2  # of the quadratic term
-        # It grows as the square of the variance, so unchecked it would run away where no data come.
-        room = jnp.maximum(memory.ceiling - loadings**2 @ sources, 0.0)
-        share = ratio(room, room + jnp.diag(covariance)) * (curved & (model.counted(given) & model.is_data).any())
-        covariance = share[:, None] * covariance * share
-        return slack + jnp.where(jnp.isfinite(covariance).all(), covariance, 0.0)
+def _second_order(model: Model, memory: Filter, point: jax.Array, given: Given, interval: jax.Array) -> jax.Array:
+    """The covariance of the quadratic term that linearising leaves out. A filter that starts unsure needs it."""
+    count, spreads = model.carried, model.spreads_at(point, given)
+    loadings, sources = memory.belief.loadings[:count, :count], memory.belief.variances[:count]
+
+    def rates(shift: jax.Array) -> jax.Array:
+        return model.rates(point + jnp.pad(shift, (0, model.size - count)), spreads, given)[:count]
+
+    slopes, bends = value_and_slopes(jax.jacfwd(rates), jnp.zeros(count))
+    duration = interval / (1 + interval * jnp.abs(jnp.diag(slopes)))  # a fast state forgets most of the interval
+    bends = (duration[:, None, None] * (loadings.T @ bends @ loadings)).reshape(count, -1)
+    covariance = bends * jnp.outer(sources, sources).ravel() @ bends.T / 2
+    # It grows as the square of the variance, so unchecked it would run away where no data come.
+    room = jnp.maximum(memory.ceiling - loadings**2 @ sources, 0.0)
+    share = ratio(room, room + jnp.diag(covariance)) * (model.counted(given) & model.is_data).any()
+    covariance = share[:, None] * covariance * share
+    return jnp.where(jnp.isfinite(covariance).all(), covariance, 0.0)
+
+
+class Steady(NamedTuple):
+    """The steady-state Kalman filter: once the covariance has `settled`, a regular sample moves only the mean."""
+
+    settled: Array
+    whitening: Array  # (residuals, residuals): from the plain errors to the independent ones
+    surprise: Surprise  # of the last sample, with the gain that the last full step found
+
+    @classmethod
+    def blank(cls, model: Model, rows: int) -> Steady:
+        vector, square = np.zeros(len(model.is_data)), np.zeros((len(model.is_data),) * 2)
+        return cls(np.array(False), square, Surprise(vector, vector, square, vector, np.zeros((rows, len(vector)))))
+
+    @classmethod
+    def after(cls, model: Model, tick: Tick, old: Gaussian, new: Gaussian, surprise: Surprise) -> Steady:
+        moved, variances = (new.loadings - old.loadings) ** 2 @ new.variances, new.loadings**2 @ new.variances
+        same = jnp.abs(new.variances - old.variances) <= model.tolerance * new.variances
+        settled = (same & (moved <= model.tolerance**2 * variances)).all() & tick.regular & (tick.sample > 0)
+        return cls(settled, substitute(surprise.loadings, jnp.eye(len(surprise.errors))), surprise)
+
+    def step(self, observer: Observer, mean: jax.Array, given: Given) -> tuple[jax.Array, Steady]:
+        """The new mean, with any rows that augment it, and itself with the new innovations."""
+        model, gain = observer.model, self.surprise.gain
+        expected = observer.usual_end(model.carried_over(mean), given)
+        residuals = model.residuals(expected, model.spreads_at(expected, given), given)
+        errors = self.whitening @ jnp.where(model.counted(given), residuals, 0.0)
+        mean = jnp.pad(expected, (0, len(gain) - model.size)) + gain @ errors
+        return mean, self._replace(surprise=self.surprise._replace(errors=errors))
+
+    def holds_at(self, tick: Tick) -> jax.Array:
+        return self.settled & tick.regular & (tick.sample > 0)

@@ -1,4 +1,4 @@
-"""Prediction past the end of a record, by carrying a cloud of draws through the model.
+"""Prediction past the end of a record, by carrying an ensemble of draws through the model.
 
 Each set of draws is made to have exactly the right mean and covariance, so that a linear forecast is exact. A nonlinear
 one spreads and bends as the model does, which a linearised forecast would not.
@@ -8,27 +8,27 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable, Mapping
-from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
+from numpy.typing import ArrayLike
 
 from msgpass.core.errors import DivergenceError, InputError, about, listing, unknown_name
 from msgpass.core.progress import Progress
 from msgpass.data.dates import later_dates
 from msgpass.data.records import Records
-from msgpass.numerics.gaussians import Gaussian
 from msgpass.solvers.gaussian.filtering import Filter
 from msgpass.solvers.gaussian.mixture import NEGLIGIBLE, Mixture
-from msgpass.solvers.gaussian.offline import KEPT, Machine, Offline, blank
+from msgpass.solvers.gaussian.model import Values
+from msgpass.solvers.gaussian.offline import KEPT, Machine, Offline, Packed, Parameters, Signals, blank
 from msgpass.units.continuous.error import ARGUMENT, MODULATOR
 from msgpass.xla import compile_function
 
 Moments = dict[str, tuple[np.ndarray, np.ndarray]]  # means and variances by unit
 
 
-def future_records(offline: Offline, past: Records, horizon: int, inputs: Mapping[str, Any]) -> Records:
+def future_records(offline: Offline, past: Records, horizon: int, inputs: Mapping[str, ArrayLike]) -> Records:
     """The samples after a record, `dt` apart. Observations stand at 0, and nothing reads them."""
     takers, layout, dt = offline.blueprint.takers, offline.model.layout, past.clock.dt
     senses = {name: np.zeros((horizon, unit.width)) for name, unit in takers.items() if unit.sensory}
@@ -48,24 +48,22 @@ def future_records(offline: Offline, past: Records, horizon: int, inputs: Mappin
     return future
 
 
-def predict(offline: Offline, values: Mapping[str, Any], past: Records, future: Records, draws: int) -> Moments:
+def predict(offline: Offline, values: Parameters, past: Records, future: Records, draws: int) -> Moments:
     """For every state unit and observation, at the samples of `future`."""
     machine, model, random = offline.machine, offline.model, np.random.default_rng(0)
-    prepared, signals, mixture = offline.prepare(values)
-    signals, mixture, _ = offline.filter(prepared, signals, mixture, past)
-    noises = (model.size + int(model.fresh.sum()), len(model.is_data))
-    least = 2 * (model.size + sum(noises)) + 4
+    (prepared, signals, mixture), _ = offline.filter(offline.prepare(values), past)
+    noises = model.size + int(model.fresh.sum()) + len(model.is_data)  # of the motion, the causes and the sensors
+    least = 2 * (model.size + noises) + 4
     count = least if model.is_linear else max(draws, least)
     mean, root = _moments(mixture)
     cloud = mean + _standard(random, np.zeros((count, 0)), model.size) @ root.T
-    step, memory = _step(machine, count), mixture.member(0)
-    memory = memory._replace(slack=mixture.member(mixture.weights.argmax()).slack)
+    step, memory = _step(machine, count, noises), mixture.member(mixture.weights.argmax())
     streams, found = future.for_loop(), []
     with Progress(future.count, "samples") as progress:
         for index in range(future.count):
             rows = {name: np.array(stream[index : index + 1]) for name, stream in streams.items()}
-            noise = _standard(random, cloud, sum(noises))
-            signals, cloud, units = step(prepared, signals, memory, np.array(past.count + index), rows, cloud, noise)
+            noisy = cloud, _standard(random, cloud, noises)
+            signals, cloud, units = step(prepared, signals, memory, np.array(past.count + index), rows, noisy)
             cloud, units = jax.tree.map(np.asarray, (cloud, units))
             if not all(np.abs(part).max(initial=0.0) < 1e150 for part in (cloud, *units.values())):
                 raise DivergenceError(
@@ -95,32 +93,28 @@ def _standard(random: np.random.Generator, cloud: np.ndarray, size: int) -> np.n
 
 
 @functools.lru_cache(KEPT)
-def _step(machine: Machine, count: int) -> Callable[..., Any]:
-    size, sensed = machine.model.size, len(machine.model.is_data)
-    sources = size + int(machine.model.fresh.sum())
+def _step(machine: Machine, count: int, noise_size: int) -> Callable[..., tuple]:
+    """Takes `count` draws of z one sample on, and gives the values of the state units and observations in each."""
+    size, renewed = machine.model.size, int(machine.model.fresh.sum())
 
-    def step(packed: Any, signals: Any, memory: Filter, index: Any, rows: Any, cloud: Any, noise: Any) -> Any:
-        prepared = machine.prepared.unpack(packed)
-        observer, state = machine.open(prepared.constants, prepared.usual, steady=True)
+    def step(packed: Packed, signals: Signals, memory: Filter, index: jax.Array, rows: Values, draws: tuple) -> tuple:
+        observer, state = machine.open(machine.prepared.unpack(packed), steady=True)
         model, state = observer.model, machine.observe(observer, state, signals, index, rows)
         given = model.given(state, memory.vague)
 
-        def move(draw: tuple[Any, Any]) -> tuple[Any, Any]:
-            z, (drive, white) = draw[0], jnp.split(draw[1], [sources])
-            fresh, drive = np.eye(size)[:, model.fresh] @ drive[: sources - size], drive[sources - size :]
-            point, certain = model.carried_over(z, fresh), Gaussian(z, jnp.zeros((size, 0)), jnp.zeros(0))
-            end, _, loadings, variances = observer.transition(
-                memory._replace(belief=certain), point, given, state, False
-            )
+        def move(draw: tuple[jax.Array, jax.Array]) -> tuple[jax.Array, Values]:
+            z, (fresh, drive, white) = draw[0], jnp.split(draw[1], [renewed, renewed + size])
+            point = model.carried_over(z, np.eye(size)[:, model.fresh] @ fresh)
+            end, _, loadings, variances = observer.transition(memory, point, given, state.tick, curved=False)
             z = end + loadings @ (jnp.sqrt(variances) * drive)
             spreads, (carried, noises) = model.spreads_at(z, given), model.split(z)
             noises |= {name: white[model.rows[name]] for name in model.sensors if name not in noises}
             values = model.values(carried, noises, spreads, given)
             return z, values | model.sensations(values, noises, spreads, given)
 
-        return machine.signals(state), *jax.lax.map(move, (cloud, noise))
+        return machine.signals(state), *jax.lax.map(move, draws)
 
-    signals, mixture = machine.mixed.fill(blank(machine.mixed.slots))
+    signals, mixture = machine.carry.fill(blank(machine.carry.slots))
     rows = {name: np.zeros((1, width)) for name, width in machine.widths(steady=True).items()}
-    clouds = np.zeros((count, size)), np.zeros((count, sources + sensed))
-    return compile_function(step, machine.prepared.packed_slots, signals, mixture.member(0), np.array(0), rows, *clouds)
+    draws = np.zeros((count, size)), np.zeros((count, noise_size))
+    return compile_function(step, machine.prepared.packed_slots, signals, mixture.member(0), np.array(0), rows, draws)

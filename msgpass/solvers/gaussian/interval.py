@@ -1,8 +1,9 @@
-"""Carrying the model over one interval: exactly if it is linear, and otherwise in steps under error control."""
+"""Discretising the model over one interval: exactly if it is linear, and otherwise in steps under error control."""
 
 from __future__ import annotations
 
-from typing import Any, NamedTuple
+from collections.abc import Callable
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -21,23 +22,23 @@ _MOST_STEPS = 5000
 class LinearStep(NamedTuple):
     """z' = end + slopes · (z - point) + noise of this covariance."""
 
-    end: Any
-    slopes: Any
-    covariance: Any
+    end: jax.Array  # (size,)
+    slopes: jax.Array  # (size, size)
+    covariance: jax.Array  # (size, size)
 
 
-def transition(model: Model, point: Any, given: Given, interval: Any) -> LinearStep:
+def transition(model: Model, point: jax.Array, given: Given, interval: jax.Array) -> LinearStep:
     """The interval that ends at the sample in `given`, linearised about the path from `point`."""
     spreads = model.spreads_at(point, given)
-    diffusion = model.diffusion(spreads, given)
-
     size, timed = model.size, int(model.motion_reads_known)
 
-    def rates(at: Any) -> Any:  # of z, and where the motion reads a known value, of the time since the interval began
+    def rates(
+        at: jax.Array,
+    ) -> jax.Array:  # of z, and where the motion reads a known value, of the time since the interval began
         now = given.earlier(interval - at[size]) if timed else given
         return jnp.append(model.rates(at[:size], spreads, now), np.ones(timed))
 
-    start, diffusion = jnp.pad(point, (0, timed)), jnp.pad(diffusion, ((0, timed), (0, 0)))
+    start, diffusion = jnp.pad(point, (0, timed)), jnp.pad(model.diffusion(spreads, given), ((0, timed), (0, 0)))
     if model.motion_is_invariant:
         rate, slopes = value_and_slopes(rates, start)
         change, slopes, covariance = linear_flow(rate, slopes, diffusion, interval, _EXACT_DEGREE)
@@ -47,11 +48,13 @@ def transition(model: Model, point: Any, given: Given, interval: Any) -> LinearS
     return LinearStep(end[:size], slopes[:size, :size], covariance[:size, :size])
 
 
-def _integrate(rates: Any, start: Any, diffusion: Any, interval: Any, carried: int) -> tuple[Any, Any, Any]:
-    """Each step follows the linearised flow exactly, and adds what that leaves out by Simpson's rule."""
+def _integrate(
+    rates: Callable, start: jax.Array, diffusion: jax.Array, interval: jax.Array, carried: int
+) -> LinearStep:
+    """An exponential integrator: each step follows the linearised flow exactly, and adds the rest by Simpson's rule."""
 
-    def attempt(loop: tuple[Any, ...]) -> tuple[Any, ...]:
-        done, share, count, at, slopes, covariance = loop
+    def attempt(loop: tuple[jax.Array, ...]) -> tuple[jax.Array, ...]:
+        done, share, count, at, slopes, covariance = loop  # `done` and `share` are parts of the interval
         share = jnp.minimum(share, 1 - done)
         step = share * interval
         rate, local = value_and_slopes(rates, at)
@@ -73,10 +76,8 @@ def _integrate(rates: Any, start: Any, diffusion: Any, interval: Any, carried: i
         factor = jnp.where(error > 30, 0.25, jnp.where(error > 1, 0.5, jnp.where(error < 0.06, 2.0, 1.0)))
         return done + jnp.where(error <= 1, share, 0.0), share * factor, count + 1, *kept
 
-    size = len(start)
+    first: tuple = (0.0, 1.0, 0, start, jnp.eye(len(start)), jnp.zeros((len(start), len(start))))
     done, _, _, end, slopes, covariance = jax.lax.while_loop(
-        lambda loop: (loop[0] < 1) & (loop[1] > 1e-12) & (loop[2] < _MOST_STEPS),
-        attempt,
-        (0.0, 1.0, 0, start, jnp.eye(size), jnp.zeros((size, size))),
+        lambda loop: (loop[0] < 1) & (loop[1] > 1e-12) & (loop[2] < _MOST_STEPS), attempt, first
     )
-    return jnp.where(done < 1, jnp.nan, end), slopes, covariance
+    return LinearStep(jnp.where(done < 1, jnp.nan, end), slopes, covariance)

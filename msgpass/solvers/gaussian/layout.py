@@ -19,7 +19,7 @@ class Layout:
 
     def __init__(self, units: dict[str, Unit], edges: Iterable[Edge]) -> None:
         self.edges = tuple(edges)
-        self._routes = Routes(self.edges)
+        self._incoming = Routes(self.edges).incoming
         self.states = {name: unit for name, unit in units.items() if isinstance(unit, State)}
         self.errors = {name: unit for name, unit in units.items() if isinstance(unit, Error)}
         self.parameters = {name: unit for name, unit in units.items() if isinstance(unit, Parameter)}
@@ -29,8 +29,7 @@ class Layout:
         self.senses: list[str] = []  # errors that compare data
         self.constraints: list[str] = []  # further predictions of a state, such as lateral ones
         for name, error in self.errors.items():
-            compared = self.sources(name, error.compared_port)
-            read = self.sources(name)
+            compared, read = self.sources(name, error.compared_port), self.sources(name)
             if any(units[source].sensory for source in compared):
                 self.senses.append(name)
             elif not read & self.states.keys() and compared & self.parameters.keys():
@@ -43,16 +42,23 @@ class Layout:
                 self.senses.append(name)
         self._choose_causes()
         self.carried = [name for name in self.states if name not in self.causes]  # from one sample to the next
-        self.noises = [*self.motions.values(), *self.causes.values(), *self.constraints, *self.senses]
-        read = {source for name in self.noises for source in self.sources(name)}
+        self.drivers = [*self.motions.values(), *self.causes.values()]  # errors whose noise generates the states
+        self.measured = self.constraints + self.senses  # errors on which each sample conditions the states
+        read = {source for name in self.drivers + self.measured for source in self.sources(name)}
+        # Observations, inputs and clamped units: all that the model reads and does not infer.
         self.known = [name for name in units if name in read - self.states.keys() - self.parameters.keys()]
 
-    def into(self, name: str, port: str) -> list[int]:
-        return [index for index in self._routes.incoming[name] if self.edges[index].target_port == port]
+    def into(self, name: str, port: str) -> dict[int, Edge]:
+        """The edges into one port, by their numbers."""
+        return {index: self.edges[index] for index in self._incoming[name] if self.edges[index].target_port == port}
+
+    def compared(self, name: str) -> list[Edge]:
+        """The edges that bring an error the value or motion that it compares with its prediction."""
+        return list(self.into(name, self.errors[name].compared_port).values())
 
     def sources(self, name: str, begins: str | tuple[str, ...] = "") -> set[str]:
         """The units that an error reads, through the ports whose names begin so."""
-        edges = (self.edges[index] for index in self._routes.incoming[name])
+        edges = (self.edges[index] for index in self._incoming[name])
         return {edge.source for edge in edges if edge.target_port.startswith(begins) and edge.source != name}
 
     def modulators(self, errors: Iterable[str]) -> set[str]:
@@ -61,7 +67,7 @@ class Layout:
 
     def sole_state(self, name: str) -> str | None:
         """The state unit that an error compares, if it compares just one, component by component."""
-        edges = [self.edges[index] for index in self.into(name, self.errors[name].compared_port)]
+        edges = self.compared(name)
         alone = len(edges) == 1 and edges[0].source in self.states and edges[0].weight.ndim == 0
         return edges[0].source if alone else None
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import jax
@@ -13,7 +13,9 @@ import numpy as np
 from msgpass.circuit import Circuit
 from msgpass.core.context import Mode
 from msgpass.core.errors import DivergenceError, InputError
-from msgpass.core.structure import Skeleton
+from msgpass.core.structure import Skeleton, end_to_end
+from msgpass.core.types import Array
+from msgpass.core.unit import Fields
 from msgpass.data.records import CLOCK, Records
 from msgpass.engine.blueprint import Blueprint
 from msgpass.engine.loop import Loop
@@ -24,73 +26,83 @@ from msgpass.engine.runner import launch
 from msgpass.solvers.gaussian.claims import advice, gaussian_claims
 from msgpass.solvers.gaussian.filtering import Observer, Usual
 from msgpass.solvers.gaussian.mixture import Mixture
-from msgpass.solvers.gaussian.model import Model
+from msgpass.solvers.gaussian.model import Model, Values
 from msgpass.units.continuous.world import World
 from msgpass.xla import compile_function
 
+Packed = list[Array]  # the numbers of a tree, as its `Skeleton` packs them
+Signals = dict[str, Fields]  # the run state of the units that take data: all of it that changes along a record
+Parameters = Mapping[str, Array]  # by name. Those that are left out keep their starts
+
 KEPT = 32  # compiled structures of each kind
-_DIVERGED, _DECIDED = 1, 2
+_DIVERGED, _DECIDED = 1, 2  # codes that stop the filter's loop
+_STOP = "/stop"  # the stream that says whether to stop once one hypothesis is left
 
 
 class Constants(NamedTuple):
-    """The packed numbers of a program, and the parameters end to end."""
+    """All that stays the same along a record."""
 
-    network: list[Any]
-    state: list[Any]
-    vector: Any
+    network: Packed
+    state: Packed  # the first run state
+    vector: Array  # every parameter, end to end
+    usual: Usual | None = None  # filled in by `Machine.prepare`
 
 
-class Prepared(NamedTuple):
-    """What is computed once for each value of the parameters."""
+class Filtering(NamedTuple):
+    """The filter before a record, or part of the way through."""
 
-    constants: Constants
-    usual: Usual | None
+    constants: Packed  # as `Machine.prepared` packs them
+    signals: Signals
+    mixture: Mixture
 
 
 class Machine:
-    """The compiled parts that all calls share."""
+    """What all calls on circuits of one structure share: the layout of their numbers, and compiled code."""
 
     def __init__(self, program: Program) -> None:
         self.program = program
         self.model = Model(Network(program.constants.fill(blank(program.constants.slots)), Mode()))  # for its structure
-        size = sum(unit.initial.size for unit in self.model.layout.parameters.values())
-        self.example = Constants(
-            blank(program.constants.packed_slots), blank(program.state.packed_slots), np.zeros(size)
-        )
+        sizes = {name: unit.initial.size for name, unit in self.model.layout.parameters.items()}
+        self.places, vector = end_to_end(sizes), np.zeros(sum(sizes.values()))
+        self.example = Constants(blank(program.constants.packed_slots), blank(program.state.packed_slots), vector)
         self.constants = Skeleton(self.example)
 
-    def open(self, constants: Constants, usual: Usual | None = None, steady: bool = False) -> tuple[Observer, RunState]:
+    def open(self, constants: Constants, steady: bool = False) -> tuple[Observer, RunState]:
         """The observer, and the first run state with the parameters on their edges."""
         network = Network(self.program.constants.unpack(constants.network), Mode(steady=steady))
-        state, offset = self.program.state.unpack(constants.state), 0
-        for name, unit in self.model.layout.parameters.items():
-            state.units[name]["mean"] = constants.vector[None, offset : offset + unit.initial.size]
-            offset += unit.initial.size
-        state = network.send(state, self.model.layout.parameters)
-        return Observer(network, state, usual), state
+        state = self.program.state.unpack(constants.state)
+        for name, place in self.places.items():
+            state.units[name]["mean"] = constants.vector[None, place]
+        state = network.send(state, self.places)
+        return Observer(network, state, constants.usual), state
 
-    def signals(self, state: RunState) -> dict[str, Any]:
-        """The part of the run state that changes while a record is read."""
+    def signals(self, state: RunState) -> Signals:
         return {name: state.units[name] for name in self.program.widths}
 
-    def observe(self, observer: Observer, state: RunState, signals: Any, index: Any, rows: Any) -> RunState:
+    def observe(
+        self, observer: Observer, state: RunState, signals: Signals, index: jax.Array, rows: Values
+    ) -> RunState:
+        """The run state at the sample of this number, whose data are `rows`."""
         return begin_sample(observer.model.network, state._replace(units=state.units | signals), index, rows)
 
     def widths(self, steady: bool) -> dict[str, int]:
         return self.program.widths | {CLOCK: 1 if steady else 3}
 
     @functools.cached_property
-    def prepare(self) -> Callable[..., tuple[list[Any], list[Any]]]:
-        """From packed `Constants` to packed `Prepared`, and the packed first signals and mixture."""
+    def prepare(self) -> Callable[[Packed], tuple[Packed, Packed]]:
+        """From `Constants` to the same with the usual transition, and to the first signals and mixture.
 
-        def prepare(packed: list[Any]) -> tuple[list[Any], list[Any]]:
+        Compiling it finds their skeletons, `prepared` and `carry`.
+        """
+
+        def prepare(packed: Packed) -> tuple[Packed, Packed]:
             constants = self.constants.unpack(packed)
             observer, state = self.open(constants)
             mixture = Mixture.first(observer, state)
-            prepared = Prepared(constants, observer.usual_transition(mixture.member(0).vague))
+            prepared = constants._replace(usual=observer.usual_transition(mixture.member(0).vague))
             first = (self.signals(state), mixture)
-            self.prepared, self.mixed = Skeleton(prepared), Skeleton(first)
-            return self.prepared.pack(prepared), self.mixed.pack(first)
+            self.prepared, self.carry = Skeleton(prepared), Skeleton(first)
+            return self.prepared.pack(prepared), self.carry.pack(first)
 
         return compile_function(prepare, self.constants.packed_slots)
 
@@ -112,44 +124,36 @@ class Offline:
         self._started = launch(self.blueprint, Idle(), dt, careful=True)
         self.machine = _machine(self._started.program)
 
-    def vector(self, values: Mapping[str, Any]) -> np.ndarray:
-        """Every parameter end to end: those given, and the others at their starts."""
+    def vector(self, values: Parameters) -> np.ndarray:
         parts = (np.ravel(values.get(name, unit.initial)) for name, unit in self.model.layout.parameters.items())
         return np.concatenate([np.zeros(0), *parts])
 
-    def unpacked(self, vector: Any) -> Constants:
+    def constants(self, vector: Array) -> Constants:
         return Constants(self._started.constants, self._started.state, vector)
 
-    def constants(self, values: Mapping[str, Any]) -> list[Any]:
-        return self.machine.constants.pack(jax.tree.map(np.asarray, self.unpacked(self.vector(values))), np)
+    def packed(self, values: Parameters) -> Packed:
+        return self.machine.constants.pack(jax.tree.map(np.asarray, self.constants(self.vector(values))), np)
 
-    def prepare(self, values: Mapping[str, Any]) -> tuple[list[Any], Any, Mixture]:
-        """Packed `Prepared`, the first signals and the first mixture."""
-        prepared, first = self.machine.prepare(self.constants(values))
-        signals, mixture = on_host(self.machine.mixed, first)
-        return prepared, signals, mixture
+    def prepare(self, values: Parameters) -> Filtering:
+        prepared, first = self.machine.prepare(self.packed(values))
+        return Filtering(prepared, *on_host(self.machine.carry, first))
 
-    def filter(
-        self, prepared: Any, signals: Any, mixture: Mixture, records: Records, until_decided: int | None = None
-    ) -> tuple[Any, Mixture, float]:
-        """The signals, the mixture and the free energy after a record, or as soon as one member is left.
+    def filter(self, start: Filtering, records: Records, until_decided: int | None = None) -> tuple[Filtering, float]:
+        """The filter after a record, and its free energy.
 
-        It stops early only if `until_decided` is given, which is then the most samples to read.
+        With `until_decided`, it reads at most that many samples, and stops as soon as one hypothesis is left.
         """
-        streams = records.for_loop() | {"/stop": np.full((1, 1), float(until_decided is not None))}
-        carry = self.machine.mixed.pack((signals, mixture), np)
-        loop = _filter(self.machine, records.steady)
-        outcome = loop.run(prepared, carry, streams, until_decided or records.count).finished()
+        streams = records.for_loop() | {_STOP: np.full((1, 1), float(until_decided is not None))}
+        loop, carry = _filter(self.machine, records.steady), self.machine.carry.pack((start.signals, start.mixture), np)
+        outcome = loop.run(start.constants, carry, streams, until_decided or records.count).finished()
         if outcome.faults is not None and _DIVERGED in outcome.faults:
             raise diverged(outcome.done, records)
-        signals, mixture = on_host(self.machine.mixed, outcome.carry)
-        return signals, mixture, float(outcome.record.sum())
+        return Filtering(start.constants, *on_host(self.machine.carry, outcome.carry)), float(outcome.record.sum())
 
-    def leader(self, prepared: Any, signals: Any, mixture: Mixture, records: Records, count: int) -> int:
+    def leader(self, start: Filtering, records: Records, count: int) -> int:
         """The hypothesis about the starting guess that the first `count` samples favour."""
-        if len(mixture.weights) == 1:
-            return 0
-        return int(self.filter(prepared, signals, mixture, records, count)[1].weights.argmax())
+        is_alone = len(start.mixture.weights) == 1
+        return 0 if is_alone else int(self.filter(start, records, count)[0].mixture.weights.argmax())
 
 
 _machine = functools.lru_cache(KEPT)(Machine)
@@ -157,24 +161,25 @@ _machine = functools.lru_cache(KEPT)(Machine)
 
 @functools.lru_cache(KEPT)
 def _filter(machine: Machine, steady: bool) -> Loop:
-    def body(prepared: Prepared, carry: tuple[Any, Mixture], index: Any, rows: dict[str, Any]) -> tuple[Any, Any, Any]:
-        stop = rows.pop("/stop")[0, 0] > 0
-        observer, state = machine.open(*prepared, steady)
+    def body(constants: Constants, carry: tuple[Signals, Mixture], index: jax.Array, rows: Values) -> tuple:
+        stop = rows.pop(_STOP)[0, 0] > 0
+        observer, state = machine.open(constants, steady)
         state = machine.observe(observer, state, carry[0], index, rows)
         mixture = carry[1].advance(observer, state)
         summary = mixture.summary
-        sound = jnp.isfinite(summary.free_energy + sum(leaf.sum() for leaf in summary[:2]))
+        sound = jnp.isfinite(summary.free_energy + summary.means.sum() + summary.variances.sum())
         code = jnp.where(sound, jnp.where(stop & ((mixture.weights > 0).sum() == 1), _DECIDED, 0), _DIVERGED)
         return (machine.signals(state), mixture), summary.free_energy, [code]
 
-    return Loop(body, machine.prepared, machine.mixed, machine.widths(steady) | {"/stop": 1})
+    return Loop(body, machine.prepared, machine.carry, machine.widths(steady) | {_STOP: 1})
 
 
-def blank(slots: Any) -> Any:
-    return jax.tree.map(lambda slot: np.zeros(slot.shape, slot.dtype), slots)
+def blank(slots: Sequence[jax.ShapeDtypeStruct]) -> Packed:
+    return [np.zeros(slot.shape, slot.dtype) for slot in slots]
 
 
-def on_host(skeleton: Skeleton, packed: list[Any]) -> Any:
+def on_host(skeleton: Skeleton, packed: Packed) -> Any:
+    """The tree that a compiled call has packed, in NumPy arrays."""
     return skeleton.unpack([np.asarray(part) for part in packed])
 
 

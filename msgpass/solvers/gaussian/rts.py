@@ -1,23 +1,27 @@
-"""One pass forward and one back, for a model that is linearised about a given path, or about the filter's own."""
+"""The Rauch-Tung-Striebel smoother, for a model that is linearised about a given path, or about the filter's own.
+
+The backward pass works on each belief's independent sources, not on z, so it inverts no predicted covariance.
+"""
 
 from __future__ import annotations
 
 import functools
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
 from msgpass.core.structure import Skeleton
+from msgpass.core.types import Array
 from msgpass.data.records import Records
-from msgpass.engine.loop import Loop
+from msgpass.engine.loop import Loop, LoopResult
 from msgpass.numerics.arrays import joined
 from msgpass.numerics.gaussians import Gaussian, unless
-from msgpass.solvers.gaussian.filtering import Filter
-from msgpass.solvers.gaussian.model import Model
-from msgpass.solvers.gaussian.offline import KEPT, Machine, Prepared, diverged, on_host
-from msgpass.solvers.gaussian.steady import Steady, can_settle, is_regular, tolerance
+from msgpass.results.trace import Recorded
+from msgpass.solvers.gaussian.filtering import Filter, Steady
+from msgpass.solvers.gaussian.model import Model, Values
+from msgpass.solvers.gaussian.offline import KEPT, Constants, Filtering, Machine, Packed, Signals, diverged, on_host
 from msgpass.solvers.gaussian.update import update
 
 _BLOCK_NUMBERS = 2**24  # a longer record is filtered twice, a block at a time, so that its matrices need not be kept
@@ -25,48 +29,55 @@ _EXTRA = "/path"  # the stream of the sample's number, whether a path is given, 
 
 
 class Filtered(NamedTuple):
-    """What the way back needs of one sample. The filter's belief there is mean + loadings · e.
+    """What the backward pass needs of one sample. The filter's belief there is mean + loadings · e.
 
     The sources of the sample before are offset + gain · e, plus noise of covariance `rest`.
     """
 
-    mean: Any
-    loadings: Any
-    offset: Any
-    gain: Any
-    rest: Any
-    repeats: Any  # 1 if its matrices are those of the sample before
-    known: Any
-    slope: Any
-    seen: Any
+    mean: Array  # (size,)
+    loadings: Array  # (size, size)
+    offset: Array  # (size,)
+    gain: Array  # (size, size)
+    rest: Array  # (size, size)
+    repeats: Array  # 1 if its matrices are those of the sample before
+    known: Array  # (known_size,), and with the next two as in `Given`
+    slope: Array
+    seen: Array
 
 
-class _Onward(NamedTuple):
-    signals: Any
+class _Forward(NamedTuple):
+    signals: Signals
     memory: Filter
     steady: Steady
-    back: tuple[Any, Any, Any]  # the link's offset, gain and rest
+    back: tuple[Array, ...]  # the offset, gain and rest of `Filtered`
 
 
-class _Returning(NamedTuple):
-    sources: Any  # their mean, given the whole record
-    spread: tuple[Any, Any, Any]  # their covariance, the variances of the state units, and whether both have settled
-    vague: Any
+class _Covariance(NamedTuple):
+    of_sources: Array  # (size, size)
+    variances: Array  # (state_size,): of all state units
+    settled: Array  # whether both have stopped changing
+
+
+class _Backward(NamedTuple):
+    sources: Array  # (size,): their mean, given the whole record
+    covariance: _Covariance
+    vague: Values
 
 
 class Smoothed(NamedTuple):
     path: np.ndarray  # z at each sample, if the model is not linear
     means: np.ndarray  # of all state units, end to end
     variances: np.ndarray
-    errors: dict[str, dict[str, np.ndarray]]
+    errors: Recorded  # the error units' reports
     free_energy: np.ndarray
     misfit: float  # the mean squared error of the predictions of the data, in their standard deviations
 
 
-def sweep(machine: Machine, prepared: Any, first: tuple[Any, Filter], records: Records, path: Any = None) -> Smoothed:
-    size, count = machine.model.size, records.count
-    onward = _Onward(first[0], first[1], Steady.blank(machine.model, 2 * size), _blank_link(machine.model)[2:5])
-    skeleton = Skeleton(onward)
+def sweep(machine: Machine, start: Filtering, memory: Filter, records: Records, path: np.ndarray | None) -> Smoothed:
+    """One pass forward from `memory`, and one back."""
+    size, count, example = machine.model.size, records.count, _blank_sample(machine.model)
+    first = _Forward(start.signals, memory, Steady.blank(machine.model, 2 * size), example[2:5])
+    skeleton = Skeleton(first)
     forward = _forward(machine, skeleton, records.steady)
     extra = np.zeros((count, 2 + (0 if machine.model.is_linear else 2 * size)))
     extra[:, 0] = np.arange(count)
@@ -76,25 +87,25 @@ def sweep(machine: Machine, prepared: Any, first: tuple[Any, Filter], records: R
     length = max(1, _BLOCK_NUMBERS // (3 * size**2 + 1))
     begins = range(0, max(count, 1), length)
 
-    def filter_block(begin: int, carry: Any) -> Any:
+    def filter_block(begin: int, carry: Packed) -> LoopResult:
         rows = {name: stream[begin : begin + length] for name, stream in streams.items()}
-        outcome = forward.run(prepared, carry, rows, len(rows[_EXTRA])).finished()
+        outcome = forward.run(start.constants, carry, rows, len(rows[_EXTRA])).finished()
         if outcome.faults is not None:
             raise diverged(begin + outcome.done, records)
         return outcome
 
-    carries, scores = [skeleton.pack(onward, np)], []
+    carries, scores = [skeleton.pack(first, np)], []
     for begin in begins:
         outcome = filter_block(begin, carries[-1])
         carries.append(outcome.carry)
         scores.append(np.array(outcome.record[1]))
-    last = on_host(skeleton, carries.pop()).memory
-    spread = (np.diag(last.belief.variances), np.zeros(machine.model.state_size), np.array(False))
-    returning = _Returning(np.zeros(size), spread, last.vague)
-    backward, carry, blocks = _backward(machine, Skeleton(returning)), Skeleton(returning).pack(returning, np), []
+    memory = on_host(skeleton, carries.pop()).memory
+    covariance = _Covariance(np.diag(memory.belief.variances), np.zeros(machine.model.state_size), np.array(False))
+    last = _Backward(np.zeros(size), covariance, memory.vague)
+    backward, carry, blocks = _backward(machine, Skeleton(last)), Skeleton(last).pack(last, np), []
     for begin, begun in zip(reversed(begins), reversed(carries)):
-        links = (outcome if begin == begins[-1] else filter_block(begin, begun)).record[0][::-1]
-        returned = backward.run(prepared, carry, {"link": links}, len(links)).finished()
+        filtered = (outcome if begin == begins[-1] else filter_block(begin, begun)).record[0][::-1]
+        returned = backward.run(start.constants, carry, {"filtered": filtered}, len(filtered)).finished()
         carry = returned.carry
         blocks.append(returned.record)
     path, means, variances, errors = jax.tree.map(lambda *parts: np.concatenate(parts)[::-1], *blocks)
@@ -102,7 +113,7 @@ def sweep(machine: Machine, prepared: Any, first: tuple[Any, Filter], records: R
     return Smoothed(path, means, variances, errors, energy, squares.sum() / max(counted.sum(), 1))
 
 
-def _blank_link(model: Model) -> Filtered:
+def _blank_sample(model: Model) -> Filtered:
     vector, matrix, signal = np.zeros(model.size), np.zeros((model.size, model.size)), np.zeros(model.known_size)
     return Filtered(vector, matrix, vector, matrix, matrix, np.zeros(()), signal, signal, signal)
 
@@ -111,71 +122,65 @@ def _blank_link(model: Model) -> Filtered:
 def _forward(machine: Machine, carried: Skeleton, steady: bool) -> Loop:
     size, linear = machine.model.size, machine.model.is_linear
 
-    def body(prepared: Prepared, carry: _Onward, _: Any, rows: dict[str, Any]) -> tuple[Any, Any, Any]:
+    def body(constants: Constants, carry: _Forward, _: jax.Array, rows: Values) -> tuple:
         extra = rows.pop(_EXTRA)[0]
-        observer, state = machine.open(*prepared, steady)
+        observer, state = machine.open(constants, steady)
         model, state = observer.model, machine.observe(observer, state, carry.signals, extra[0].astype(int), rows)
-        given, own = model.given(state, carry.memory.vague), linear or extra[1] == 0
+        given, own = model.given(state, carry.memory.vague), linear or extra[1] == 0  # on the filter's own path
 
-        def full_step(carry: _Onward) -> _Onward:
+        def full_step(carry: _Forward) -> _Forward:
             memory, (before, now) = carry.memory, jnp.split(extra[2:], 2)
             point = model.carried_over(memory.belief.mean)
             point = point if linear else jnp.where(own, point, model.carried_over(before, now))
-            prior = observer.predict(memory, point, given, state, curved=own)
+            prior = observer.predict(memory, point, given, state.tick, curved=own)
             point = prior.mean if linear else jnp.where(own, prior.mean, now)
-            # The last sample's sources ride along as further rows, and so are regressed on the data and then on z.
+            # The last sample's sources augment the prior, and so are regressed on the data and then on z.
             loadings = jnp.concatenate([prior.loadings, jnp.eye(size, len(prior.variances))])
             prior = Gaussian(jnp.pad(prior.mean, (0, size)), loadings, prior.variances)
             belief, back, surprise = update(model, prior, given, point, own)
-            return carry._replace(
-                memory=memory._replace(belief=belief),
-                steady=Steady.after(model, state, memory.belief, belief, surprise),
-                back=back,
-            )
+            settling = Steady.after(model, state.tick, memory.belief, belief, surprise)
+            return _Forward(carry.signals, memory._replace(belief=belief), settling, back)
 
-        skip = carry.steady.settled & is_regular(state) if can_settle(observer) else jnp.array(False)
-        if can_settle(observer):
-            means, surprise = carry.steady.step(observer, carry.memory.belief.mean, given)
-            belief = carry.memory.belief._replace(mean=jnp.where(skip, means[:size], carry.memory.belief.mean))
-            carry = carry._replace(memory=carry.memory._replace(belief=belief), back=(means[size:], *carry.back[1:]))
-            carry = unless(skip, full_step, carry._replace(steady=carry.steady._replace(surprise=surprise)))
+        if observer.can_settle:
+            skip, mean = carry.steady.holds_at(state.tick), carry.memory.belief.mean
+            means, stepped = carry.steady.step(observer, mean, given)
+            memory = carry.memory.with_mean(jnp.where(skip, means[:size], mean))
+            carry = unless(skip, full_step, _Forward(carry.signals, memory, stepped, (means[size:], *carry.back[1:])))
         else:
-            carry = full_step(carry)
+            skip, carry = jnp.array(False), full_step(carry)
         belief, surprise = carry.memory.belief, carry.steady.surprise
-        link = joined([belief.mean, belief.loadings, *carry.back, skip, given.known, given.slope, given.seen])
+        filtered = joined([belief.mean, belief.loadings, *carry.back, skip, given.known, given.slope, given.seen])
         score = jnp.stack([surprise.free_energy(), (surprise.whitened()[0] ** 2).sum(), surprise.counted.sum()])
         sound = jnp.isfinite(score[0] + belief.mean.sum() + belief.variances.sum())
-        return carry._replace(signals=machine.signals(state)), (link, score), [jnp.where(sound, 0, 1)]
+        return carry._replace(signals=machine.signals(state)), (filtered, score), [jnp.where(sound, 0, 1)]
 
     return Loop(body, machine.prepared, carried, machine.widths(steady) | {_EXTRA: 2 + (0 if linear else 2 * size)})
 
 
 @functools.lru_cache(KEPT)
 def _backward(machine: Machine, carried: Skeleton) -> Loop:
-    links = Skeleton(_blank_link(machine.model))
-    ends = np.cumsum([slot.size for slot in links.slots])
+    layout = Skeleton(_blank_sample(machine.model))
+    ends = np.cumsum([slot.size for slot in layout.slots])
 
-    def body(prepared: Prepared, carry: _Returning, _: Any, rows: dict[str, Any]) -> tuple[Any, Any, Any]:
-        parts = jnp.split(rows["link"][0], ends[:-1])
-        link = links.fill([part.reshape(slot.shape) for part, slot in zip(parts, links.slots)])
-        observer, state = machine.open(*prepared)
-        model, z = observer.model, link.mean + link.loadings @ carry.sources
-        given = model.given(state, carry.vague)._replace(known=link.known, slope=link.slope, seen=link.seen)
+    def body(constants: Constants, carry: _Backward, _: jax.Array, rows: Values) -> tuple:
+        parts = jnp.split(rows["filtered"][0], ends[:-1])
+        here = layout.fill([part.reshape(slot.shape) for part, slot in zip(parts, layout.slots)])
+        observer, state = machine.open(constants)
+        model, z = observer.model, here.mean + here.loadings @ carry.sources
+        given = model.given(state, carry.vague)._replace(known=here.known, slope=here.slope, seen=here.seen)
         spreads = model.spreads_at(z, given)
 
-        def spread_back(kept: tuple[Any, Any, Any]) -> tuple[Any, Any, Any]:
-            slopes, covariance = jax.jacfwd(model.states_at)(z, spreads, given) @ link.loadings, kept[0]
-            before = link.gain @ covariance @ link.gain.T + link.rest
-            limit = tolerance(model) ** 2 * jnp.outer(jnp.diag(before), jnp.diag(before))
-            settled = (link.repeats > 0) & ((before - covariance) ** 2 <= limit).all()
-            return before, jnp.maximum((slopes @ covariance * slopes).sum(axis=1), 0.0), settled
+        def step_back(kept: _Covariance) -> _Covariance:
+            slopes = jax.jacfwd(model.states_at)(z, spreads, given) @ here.loadings
+            before = here.gain @ kept.of_sources @ here.gain.T + here.rest
+            limit = model.tolerance**2 * jnp.outer(jnp.diag(before), jnp.diag(before))
+            settled = (here.repeats > 0) & ((before - kept.of_sources) ** 2 <= limit).all()
+            return _Covariance(before, jnp.maximum((slopes @ kept.of_sources * slopes).sum(axis=1), 0.0), settled)
 
-        if can_settle(observer):
-            spread = unless(carry.spread[2] & (link.repeats > 0), spread_back, carry.spread)
-        else:
-            spread = spread_back(carry.spread)
-        means = model.states_at(z, spreads, given)
-        record = (z[: 0 if model.is_linear else None], means, spread[1], model.reports(model.by_state(means), given))
-        return _Returning(link.offset + link.gain @ carry.sources, spread, carry.vague), record, []
+        kept, means = carry.covariance, model.states_at(z, spreads, given)
+        kept = unless(kept.settled & (here.repeats > 0), step_back, kept) if observer.can_settle else step_back(kept)
+        path, reports = z[: 0 if model.is_linear else None], model.reports(model.by_state(means), given)
+        before = _Backward(here.offset + here.gain @ carry.sources, kept, carry.vague)
+        return before, (path, means, kept.variances, reports), []
 
-    return Loop(body, machine.prepared, carried, {"link": int(ends[-1])})
+    return Loop(body, machine.prepared, carried, {"filtered": int(ends[-1])})

@@ -10,48 +10,47 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
+from numpy.typing import ArrayLike
 
 from msgpass.circuit import Circuit
 from msgpass.core import checks
 from msgpass.core.errors import DivergenceError, InputError, listing
 from msgpass.core.structure import Skeleton
+from msgpass.core.types import Seed
 from msgpass.data.clock import Clock
 from msgpass.data.records import encode
 from msgpass.engine.loop import Loop
 from msgpass.numerics.arrays import joined, value_and_slopes
 from msgpass.numerics.linear_flow import radius
-from msgpass.numerics.randomness import sensor_noise
+from msgpass.numerics.randomness import sensor_blocks
 from msgpass.numerics.runge_kutta import runge_kutta_rate
 from msgpass.results.fit import Draw
-from msgpass.solvers.gaussian.model import Given, Model
+from msgpass.solvers.gaussian.model import Given, Model, Values
 from msgpass.solvers.gaussian.offline import KEPT, Constants, Machine, Offline
-from msgpass.solvers.gaussian.priors import plain_prior
 from msgpass.xla import own_settings
 
 _LEAST_SUBSTEPS, _MOST_SUBSTEPS = 8, 4096
 _LONGEST_STEP = 0.4  # times the shortest time constant, or the smoothness
-_MOST_NUMBERS = 4e8
-_INDEPENDENT = 13  # smoothnesses apart
+_MOST_NUMBERS = 4e8  # of noise, in one draw
+_INDEPENDENT = 13  # smoothnesses, past which the autocorrelation is below 1e-18
 
 
 @own_settings()
 def draw(
-    circuit: Circuit, samples: int, dt: float | None, seed: Any, times: Any, data: Mapping[str, Any] | None
+    circuit: Circuit, samples: int, dt: float | None, seed: Seed, times: object, data: Mapping[str, ArrayLike] | None
 ) -> Draw:
-    """Ancestral sampling. The motion is integrated in ever shorter steps until they resolve it."""
+    """Ancestral sampling. The motion is integrated by Runge-Kutta, in ever shorter steps until they resolve it."""
     clock, count = Clock(dt, times), checks.whole(samples, "samples")
     offline = Offline(circuit, clock.dt, "sample")
     model, random = offline.model, checks.generator(seed)
     _require_generative(model)
     when = clock.times_of(count)
     inputs = _known_inputs(model, data or {}, count)
-    parameters = _drawn_parameters(model, random)
-    constants = offline.constants(parameters)
-    starts = [model.layout.states[name] for name in model.layout.carried]
-    first = np.concatenate(
-        [np.zeros(0), *(random.normal(u.initial, np.sqrt(_or_zero(u.initial_variance))) for u in starts)]
-    )
-    widths = [_smoothness(model, name, clock.dt) for name in _drivers(model)]
+    parameters = {name: _drawn_parameter(model, name, random) for name in model.layout.parameters}
+    constants, starts = offline.packed(parameters), [np.zeros(0)]
+    for unit in (model.layout.states[name] for name in model.layout.carried):
+        starts.append(random.normal(unit.initial, 0 if unit.initial_variance is None else unit.initial_variance**0.5))
+    widths = [_smoothness(model, name, clock.dt) for name in model.layout.drivers if model.carried]
     longest = np.diff(when).max(initial=0.0)
     substeps = max(_LEAST_SUBSTEPS, math.ceil(longest / min([np.inf, *filter(None, widths)]) / (2 * _LONGEST_STEP)))
     seeds = random.integers(2**63, size=len(model.errors))
@@ -62,8 +61,8 @@ def draw(
                 "the noise is far rougher than the sampling, leave the smoothness out to make it white."
             )
         streams = _streams(model, when, clock.dt, substeps if model.carried else 1, inputs, seeds)
-        outcome = _loop(offline.machine).run(constants, [first], streams, len(streams["step"])).finished()
-        diverged = outcome.faults is not None
+        outcome = _loop(offline.machine).run(constants, [np.concatenate(starts)], streams, len(streams["step"]))
+        diverged = outcome.finished().faults is not None
         stiffness = np.inf if diverged else outcome.record["stiffness"].max() / _LONGEST_STEP
         if stiffness <= 1:
             break
@@ -76,10 +75,6 @@ def draw(
     kept = jax.tree.map(lambda rows: np.array(rows[:: substeps if model.carried else 1]), outcome.record)
     given = {name: inputs[name] for name in data or {}}
     return Draw(kept["data"] | given, {name: kept["truth"][name] for name in model.layout.states} | parameters, when)
-
-
-def _drivers(model: Model) -> list[str]:
-    return [*model.layout.motions.values(), *model.layout.causes.values()] if model.carried else []
 
 
 def _require_generative(model: Model) -> None:
@@ -100,24 +95,21 @@ def _require_generative(model: Model) -> None:
         )
 
 
-def _drawn_parameters(model: Model, random: np.random.Generator) -> dict[str, np.ndarray]:
-    layout = model.layout
-    drawn = {name: np.array(unit.initial) for name, unit in layout.parameters.items()}
-    for name, unit in layout.parameters.items():
-        if not unit.frozen:
-            prior = plain_prior(layout, name)
-            if prior is None:
-                raise InputError(
-                    f"sample needs one Normal prior for {name!r} to draw it from. Freeze the unit instead."
-                )
-            drawn[name] = random.normal(prior.mean, prior.std).reshape(unit.initial.shape)
-    return drawn
+def _drawn_parameter(model: Model, name: str, random: np.random.Generator) -> np.ndarray:
+    """From its prior, which must be one error unit with a constant mean and independent channels, as a Normal makes."""
+    layout, unit = model.layout, model.layout.parameters[name]
+    if unit.frozen:
+        return np.array(unit.initial)
+    priors = [prior for prior in layout.priors if name in layout.sources(prior)]
+    if len(priors) == 1 and layout.sources(priors[0]) == {name}:
+        noise, params = layout.errors[priors[0]].noise, layout.errors[priors[0]].prediction.params
+        if noise.coupling is None and "mean" in params and not np.isneginf(noise.log_precision).any():
+            return random.normal(params["mean"], np.sqrt(1 / np.exp(noise.log_precision))).reshape(unit.initial.shape)
+    raise InputError(f"sample needs one Normal prior for {name!r} to draw it from. Freeze the unit instead.")
 
 
-def _known_inputs(model: Model, data: Mapping[str, Any], count: int) -> dict[str, np.ndarray]:
-    takers: dict[str, Any] = {
-        name: unit for name, unit in model.network.units.items() if unit.width and not unit.sensory
-    }
+def _known_inputs(model: Model, data: Mapping[str, ArrayLike], count: int) -> dict[str, np.ndarray]:
+    takers = {name: unit for name, unit in model.network.units.items() if unit.width and not unit.sensory}
     inputs = encode(takers, data)
     if absent := [name for name, unit in takers.items() if unit.required and name not in inputs]:
         raise InputError(f"Give the record of {listing(absent)} in data=.")
@@ -125,10 +117,6 @@ def _known_inputs(model: Model, data: Mapping[str, Any], count: int) -> dict[str
         if len(record) != count:
             raise InputError(f"The record of {name!r} has {len(record)} samples, but {count} are to be drawn.")
     return {name: np.tile(unit.example(), (count, 1)) for name, unit in takers.items()} | inputs
-
-
-def _or_zero(variance: np.ndarray | None) -> Any:
-    return 0.0 if variance is None else variance
 
 
 def _smoothness(model: Model, name: str, dt: float) -> float:
@@ -139,7 +127,7 @@ def _smoothness(model: Model, name: str, dt: float) -> float:
 
 
 def _streams(
-    model: Model, when: np.ndarray, dt: float, substeps: int, inputs: Mapping[str, np.ndarray], seeds: Any
+    model: Model, when: np.ndarray, dt: float, substeps: int, inputs: Mapping[str, np.ndarray], seeds: np.ndarray
 ) -> dict[str, np.ndarray]:
     """One row for each step, after a first step of no length. Noise is given at its start, middle and end."""
     count = 1 + (len(when) - 1) * substeps
@@ -149,7 +137,7 @@ def _streams(
     noises = [np.zeros((count, 3, 0))]
     for (name, error), seed in zip(model.errors.items(), seeds):
         random, width = np.random.default_rng(seed), _smoothness(model, name, dt)
-        if name in _drivers(model) and width:
+        if model.carried and name in model.layout.drivers and width:
             noises.append(_noise_at(random, halves, error.size, width)[stages])
             continue
         if name in model.layout.motions.values():
@@ -169,34 +157,35 @@ def _streams(
 
 
 def _noise_at(random: np.random.Generator, times: np.ndarray, size: int, smoothness: float) -> np.ndarray:
+    """Noise of unit variance at any times. Where they are uneven or very close, a spline interpolates a fine grid."""
     steps = np.diff(times)
     if steps.min(initial=np.inf) >= _INDEPENDENT * smoothness:
         return random.standard_normal((len(times), size))
     if np.ptp(steps) < 1e-9 * steps[0] and steps[0] > smoothness / 8:
-        return sensor_noise(random, len(times), size, steps[0], smoothness)
+        return next(sensor_blocks(random, len(times), size, steps[0], smoothness))
     from scipy.interpolate import CubicSpline
 
     grid = np.arange(-2, 4 * times[-1] / smoothness + 3) * smoothness / 4
-    return CubicSpline(grid, sensor_noise(random, len(grid), size, smoothness / 4, smoothness))(times)
+    return CubicSpline(grid, next(sensor_blocks(random, len(grid), size, smoothness / 4, smoothness)))(times)
 
 
 @functools.lru_cache(KEPT)
 def _loop(machine: Machine) -> Loop:
-    def body(constants: Constants, x: Any, index: Any, rows: dict[str, Any]) -> tuple[Any, Any, Any]:
+    def body(constants: Constants, x: jax.Array, index: jax.Array, rows: Values) -> tuple:
         observer, state = machine.open(constants)
         model, step = observer.model, rows["step"][0, 0]
-        vague = dict.fromkeys(model.layout.states, 0.0)
+        vague = dict.fromkeys(model.layout.states, jnp.zeros(()))
         given = model.given(state, vague)._replace(known=rows["known"][0], slope=rows["slope"][0])
         ends = np.cumsum([unit.size for unit in model.errors.values()])[:-1]
 
-        def evaluate(at: Any, part: float) -> tuple[Any, Any, Any, Given]:
+        def evaluate(at: jax.Array, part: float) -> tuple[Values, Values, Values, Given]:
             noises = dict(zip(model.errors, jnp.split(rows["noise"].reshape(3, -1)[int(2 * part)], ends)))
             carried = {name: at[model.places[name]] for name in model.layout.carried}
             then = given.earlier((1 - part) * step)
             spreads = model.spreads(carried, noises, then)
             return model.values(carried, noises, spreads, then), noises, spreads, then
 
-        def rate(at: Any, part: float) -> Any:
+        def rate(at: jax.Array, part: float) -> jax.Array:
             return model.motion(*evaluate(at, part))
 
         x += step * runge_kutta_rate(rate, x, step)
@@ -205,7 +194,6 @@ def _loop(machine: Machine) -> Loop:
         record = {"truth": truth, "data": data, "stiffness": jnp.nan_to_num(radius(slopes * step))}
         return x, record, [jnp.where(jnp.abs(joined([*truth.values(), *data.values()])).sum() < 1e150, 0, 1)]
 
-    model = machine.model
-    known = model.known_size
+    model, known = machine.model, machine.model.known_size
     widths = {"step": 1, "noise": 3 * sum(unit.size for unit in model.errors.values()), "known": known, "slope": known}
     return Loop(body, machine.constants, Skeleton(np.zeros(model.carried)), widths)

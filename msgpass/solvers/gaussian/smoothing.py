@@ -1,16 +1,17 @@
-"""Postdiction: sweeps over the whole record, each linearised about the path that the last one found."""
+"""The iterated extended Kalman smoother: sweeps of the whole record, each linearised about the last one's path."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
-from typing import Any, NamedTuple
+import contextlib
+from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 
 from msgpass.core.errors import ConvergenceError, DivergenceError
 from msgpass.core.progress import Progress
 from msgpass.data.records import Records
-from msgpass.solvers.gaussian.offline import Offline
+from msgpass.solvers.gaussian.offline import Offline, Parameters
 from msgpass.solvers.gaussian.rts import Smoothed, sweep
 
 _SETTLED = 0.01  # the largest step, in posterior standard deviations
@@ -24,45 +25,41 @@ _SLACKS = (1.0, 0.3, 0.1, 0.03, 0.0)
 class Solution(NamedTuple):
     smoothed: Smoothed
     sweeps: int
-    slack: float
+    slack: float  # as in `Hypothesis`: above 0 if process noise had to be added
 
 
-def solve(offline: Offline, values: Mapping[str, Any], records: Records) -> Solution:
-    prepared, signals, mixture = offline.prepare(values)
-    memory = mixture.member(offline.leader(prepared, signals, mixture, records, records.count))
+def solve(offline: Offline, values: Parameters, records: Records) -> Solution:
+    """Under the hypothesis about the starting guess that the record favours."""
+    start = offline.prepare(values)
+    memory = start.mixture.member(offline.leader(start, records, records.count))
 
-    def with_slack(slack: float) -> Callable[[Any], Smoothed]:
-        first = (signals, memory._replace(slack=np.array(slack)))
-        return lambda path: sweep(offline.machine, prepared, first, records, path)
+    def sweep_about(path: np.ndarray | None, slack: float) -> Smoothed:
+        return sweep(offline.machine, start, memory._replace(slack=np.array(slack)), records, path)
 
     slack = float(memory.slack)
     if offline.model.is_linear or not records.count:
-        return Solution(with_slack(slack)(None), 1, slack)
-    failure: Exception
+        return Solution(sweep_about(None, slack), 1, slack)
     try:
-        found = Solution(*_iterate(with_slack(slack), None), slack)
-        if found.smoothed.misfit < _OFF_TRACK or offline.model.motion_is_affine:
-            return found
-        solutions = [found]
+        solutions = [_iterate(sweep_about, None, slack)]
+        if solutions[0].smoothed.misfit < _OFF_TRACK or offline.model.motion_is_affine:
+            return solutions[0]
     except (ConvergenceError, DivergenceError) as error:
         solutions, failure = [], error
-    # The track was lost. Loosen the motion until the path follows the data, and then tighten it by stages.
-    path, loose = None, []
+    # The track was lost. Add process noise until the path follows the data, and then take it away by stages.
+    loose = None
     for looser in (level for level in _SLACKS if level >= slack):
-        try:
-            loose = [Solution(*_iterate(with_slack(looser), path), looser)]
-            path = loose[0].smoothed.path
-        except (ConvergenceError, DivergenceError):
-            continue
-    solutions += [solution for solution in loose if solution.slack == slack or not solutions]
+        with contextlib.suppress(ConvergenceError, DivergenceError):
+            loose = _iterate(sweep_about, loose.smoothed.path if loose else None, looser)
+    if loose and (loose.slack == slack or not solutions):
+        solutions.append(loose)
     if not solutions:
         raise failure
     return min(solutions, key=lambda solution: solution.smoothed.free_energy.sum())
 
 
-def _iterate(sweep_about: Callable[[Any], Smoothed], path: Any) -> tuple[Smoothed, int]:
+def _iterate(sweep_about: Callable[..., Smoothed], path: np.ndarray | None, slack: float) -> Solution:
     """Gauss-Newton. A step is kept if the one that follows it is shorter, and is otherwise halved."""
-    found = sweep_about(path)
+    found = sweep_about(path, slack)
     here, step, share, length = (found.path, found.means), None, 1.0, np.inf
     shortest, since = np.inf, 0
     with Progress(None, "sweeps") as progress:
@@ -70,7 +67,7 @@ def _iterate(sweep_about: Callable[[Any], Smoothed], path: Any) -> tuple[Smoothe
             progress.reach(count)
             trial = here if step is None else tuple(at + share * move for at, move in zip(here, step))
             try:
-                tried = sweep_about(trial[0])
+                tried = sweep_about(trial[0], slack)
             except DivergenceError:
                 if step is None or share < 1e-3:
                     raise
@@ -80,11 +77,11 @@ def _iterate(sweep_about: Callable[[Any], Smoothed], path: Any) -> tuple[Smoothe
             scale = 1 / (np.sqrt(tried.variances) + 1e-12 * np.abs(tried.means) + 1e-150)
             moves = following[1] * scale
             if np.abs(moves).max(initial=0.0) <= _SETTLED:
-                return tried, count
+                return Solution(tried, count, slack)
             new_length = np.sqrt(np.mean(moves**2))
             shortest, since = min(shortest, new_length), 0 if new_length < 0.95 * shortest else since + 1
             if since >= _PATIENCE and new_length < _STALLED:
-                return tried, count
+                return Solution(tried, count, slack)
             if since >= 4 * _PATIENCE:
                 break
             if not new_length < length and share > _LEAST_SHARE:

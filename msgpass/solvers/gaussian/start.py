@@ -6,7 +6,7 @@ broad one throws a good guess away or sends a nonlinear filter astray. So a gues
 
 from __future__ import annotations
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -17,7 +17,9 @@ from msgpass.numerics.gaussians import ratio
 from msgpass.numerics.linear_flow import linear_flow
 from msgpass.solvers.gaussian.model import Given, Model, Values
 
-_VAGUE = 1e5  # times a state's natural scale
+_VAGUE = (
+    1e5  # times a state's natural scale: that of its guess, of one sample's drift, or of what a few samples resolve
+)
 _LASTING = 1000  # samples. A state that still remembers its start after these has no typical size
 
 
@@ -25,10 +27,10 @@ class Hypothesis(NamedTuple):
     weight: float
     width: float  # the prior's standard deviation, in scales
     cautious: bool = False  # the scale is the size of the guess, even if the data could not resolve that much
-    slack: float = 0.0  # the share of each predicted move that is added as noise, which keeps a filter on its track
+    slack: float = 0.0  # covariance inflation: the share of each predicted move that is added as process noise
 
 
-# The first of each is for a filter that runs alone.
+# A single filter, such as the ideal learner's, takes the first hypothesis of its set.
 _STATED = (Hypothesis(1.0, 1.0),)
 _LINEAR = (
     *(Hypothesis(0.25, width) for width in (_VAGUE, 1.0, 10.0, 300.0)),
@@ -43,21 +45,28 @@ _NONLINEAR = (
 )
 
 
-class Scales(NamedTuple):
-    """For every state unit, end to end."""
-
-    natural: Any  # the size of its guess, of one sample's drift, or of what a few samples can just resolve
-    cautious: Any
-    lasting: Any
-
-
 def hypotheses(model: Model) -> tuple[Hypothesis, ...]:
     if all(model.layout.states[name].initial_variance is not None for name in model.layout.carried):
         return _STATED
     return _LINEAR if model.is_linear else _NONLINEAR
 
 
-def scales(model: Model, given: Given) -> Scales:
+def first_variances(model: Model, given: Given) -> tuple[list[jax.Array], Values]:
+    """The variances of z at the first sample under each hypothesis, and `Given.vague`."""
+    natural, cautious, lasting = _scales(model, given)
+    stated = {name: model.layout.states[name].initial_variance for name in model.layout.carried}
+
+    def under(hypothesis: Hypothesis) -> jax.Array:
+        width = jnp.where(lasting & model.is_linear, max(_VAGUE, hypothesis.width), hypothesis.width)
+        guessed = model.by_state((width * (cautious if hypothesis.cautious else natural)) ** 2)
+        variances = [guessed[name] if variance is None else variance for name, variance in stated.items()]
+        return joined([*variances, jnp.ones(model.size - model.carried)])
+
+    return [under(hypothesis) for hypothesis in hypotheses(model)], model.by_state(_VAGUE * natural)
+
+
+def _scales(model: Model, given: Given) -> tuple[jax.Array, ...]:
+    """For every state unit, end to end: its natural scale, its cautious one, and whether its start is lasting."""
     layout = model.layout
     guess = joined(unit.initial for unit in layout.states.values())
     guessed, nothing = model.by_state(guess), jnp.zeros_like(guess)
@@ -65,20 +74,21 @@ def scales(model: Model, given: Given) -> Scales:
     carried, noises = model.split(model.guess())
     spreads = model.spreads(carried, noises, given)
 
-    def rates_and_errors(offsets: Any) -> tuple[Any, Any]:
+    def rates_and_errors(offsets: jax.Array) -> tuple[jax.Array, jax.Array]:
         """A cause's offset is constant, and passes on to the causes below it."""
         values = model.by_state(guess + offsets)
         for state, name in layout.causes.items():
             values[state] += model.prediction(name, values, given) - model.prediction(name, guessed, given)
         motion = model.motion(values, noises, spreads, given)
         rates = [motion[model.places[name]] if name in carried else jnp.zeros_like(at) for name, at in guessed.items()]
-        return joined(rates), joined(model.error(name, values, given) for name in model.measured)
+        return joined(rates), joined(model.error(name, values, given) for name in layout.measured)
 
     slopes, sensed = jax.tree.map(_finite, value_and_slopes(rates_and_errors, nothing)[1])
     onward = linear_flow(nothing, slopes, jnp.zeros((len(guess), 0)), model.dt, 5)[1]
     precisions = ratio(1.0, model.residual_variances(spreads))
 
-    def accumulate(_: Any, loop: tuple[Any, Any]) -> tuple[Any, Any]:
+    def accumulate(_: int, loop: tuple[jax.Array, jax.Array]) -> tuple[jax.Array, jax.Array]:
+        """The diagonal of the observability Gramian: what the first samples say about each state."""
         return loop[0] + precisions @ loop[1] ** 2, loop[1] @ onward
 
     information, _ = jax.lax.fori_loop(0, len(guess) + 1, accumulate, (nothing, sensed))
@@ -87,23 +97,11 @@ def scales(model: Model, given: Given) -> Scales:
     natural = jnp.where(natural > 0, natural, 1.0)
     left = jax.lax.fori_loop(0, round(np.log2(_LASTING)), lambda _, power: power @ power, onward)
     lasting = ~(jnp.abs(jnp.diag(left)) < 0.5)
-    return jax.lax.stop_gradient(Scales(jnp.sqrt(natural), jnp.sqrt(jnp.where(guess != 0, own, natural)), lasting))
+    return jax.lax.stop_gradient((jnp.sqrt(natural), jnp.sqrt(jnp.where(guess != 0, own, natural)), lasting))
 
 
-def vague_scales(model: Model, found: Scales) -> Values:
-    return model.by_state(_VAGUE * found.natural)
-
-
-def first_variances(model: Model, found: Scales, hypothesis: Hypothesis) -> Any:
-    """Of z at the first sample."""
-    width = jnp.where(found.lasting & model.is_linear, max(_VAGUE, hypothesis.width), hypothesis.width)
-    guessed = model.by_state((width * (found.cautious if hypothesis.cautious else found.natural)) ** 2)
-    stated = {name: model.layout.states[name].initial_variance for name in model.layout.carried}
-    variances = [guessed[name] if variance is None else variance for name, variance in stated.items()]
-    return joined([*variances, jnp.ones(model.size - model.carried)])
-
-
-def _drift(model: Model, state: str, spreads: Values) -> Any:
+def _drift(model: Model, state: str, spreads: Values) -> jax.Array:
+    """The variance that its noise adds to a state in one sample."""
     layout = model.layout
     if state in layout.causes:
         return (spreads[layout.causes[state]] ** 2).sum(axis=1)
@@ -113,5 +111,5 @@ def _drift(model: Model, state: str, spreads: Values) -> Any:
     return (spreads[name] ** 2).sum(axis=1) * (model.dt**2 if model.links[name] else model.dt)
 
 
-def _finite(array: Any) -> Any:
+def _finite(array: jax.Array) -> jax.Array:
     return jnp.where(jnp.isfinite(array), array, 0.0)

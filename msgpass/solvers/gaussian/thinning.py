@@ -2,18 +2,19 @@
 
 Smooth noise has almost no power at the highest frequencies, and the chain that stands for it has a little. Samples much
 closer together than the smoothness show mostly those frequencies, and would teach a precision that is far too high.
-Two smoothnesses apart, the chain and the true noise look alike. More count wherever those few could miss an event.
+Two smoothnesses apart, the chain and the true noise look alike. More samples count while a known input or an
+oscillation changes too fast for that spacing.
 """
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
+from msgpass.core.types import Array
 from msgpass.numerics.arrays import joined
 from msgpass.numerics.linear_flow import radius
 from msgpass.solvers.gaussian.model import Given, Model
@@ -26,26 +27,25 @@ _MOST_PHASES = 4
 
 
 class Thinning(NamedTuple):
-    spacing: Any  # a time for each residual
-    wait: Any  # until each counts again
-    inputs: Any  # of each known value: what it was at the last sample that counted, its lowest and its highest
+    spacing: Array  # (residuals,): the time between samples that count
+    wait: Array  # (residuals,): the time until each counts again
+    inputs: Array  # (3, known values): each at the last sample that counted, its lowest so far, and its highest
 
     @classmethod
     def none(cls, model: Model) -> Thinning | None:
-        """Counts every sample. It is None for a model that can need no other."""
+        """Counts every sample. None for a model that never needs thinning."""
         if not (_stated(model) and _precision_setters(model)):
             return None
         inputs = np.repeat([[0.0], [np.finfo(float).max], [np.finfo(float).min]], model.known_size, axis=1)
         return cls(np.zeros(len(model.is_data)), np.zeros(len(model.is_data)), inputs)
 
-    def suited_to(self, model: Model, z: Any, given: Given) -> Thinning:
+    def suited_to(self, model: Model, z: jax.Array, given: Given) -> Thinning:
         """With the spacing that the noise asks for, as far as the motion about z stays easy to follow."""
         stated, count = _stated(model), model.carried
-        smoothness = joined(jnp.full(model.errors[name].size, stated.get(name, 0.0)) for name in model.measured)
+        smoothness = joined(jnp.full(model.errors[name].size, stated.get(name, 0.0)) for name in model.rows)
 
-        def slopes_at(slow: Mapping[int, Any]) -> Any:
-            moved = given._replace(slow=dict(slow))
-            return jax.jacfwd(model.rates)(z, model.spreads_at(z, given), moved)[:count, :count]
+        def slopes_at(slow: dict[int, jax.Array]) -> jax.Array:
+            return jax.jacfwd(model.rates)(z, model.spreads_at(z, given), given._replace(slow=slow))[:count, :count]
 
         nudges = {edge: 1.5 + np.sin(edge + np.arange(value.size)) for edge, value in given.slow.items()}
         slopes, changes = jax.jvp(slopes_at, (given.slow,), (nudges,))
@@ -61,9 +61,10 @@ class Thinning(NamedTuple):
         shift = (self.spacing > 0) * max(dt, self.spacing.max() / count)
         return [self._replace(wait=dt + phase * shift) for phase in range(count)]
 
-    def step(self, model: Model, given: Given, interval: Any) -> tuple[Thinning, Given]:
+    def step(self, model: Model, given: Given, interval: jax.Array) -> tuple[Thinning, Given]:
+        """Its state after one more sample, and `given` with the residuals that count there."""
         last, lowest, highest = self.inputs
-        known = jnp.where(_is_input(model), given.known, 0.0)
+        known = jnp.where(model.is_sensed, 0.0, given.known)  # the choice of samples must not depend on what is sensed
         lowest, highest, wait = jnp.minimum(lowest, known), jnp.maximum(highest, known), self.wait - interval
         event = ((highest > lowest) & (jnp.abs(known - last) > _MOST_CHANGE * (highest - lowest))).any()
         given = given._replace(wanted=event | (wait <= 1e-9 * interval) | (self.spacing == 0))
@@ -77,19 +78,11 @@ def may_thin(model: Model, dt: float) -> bool:
     return learns and any(smoothness > _HARMLESS * dt for smoothness in _stated(model).values())
 
 
-def _stated(model: Model) -> dict[str, Any]:
-    noises = {name: model.errors[name].noise for name in model.measured}
+def _stated(model: Model) -> dict[str, Array]:
+    """The smoothness of each measured error that states one."""
+    noises = {name: model.errors[name].noise for name in model.rows}
     return {name: noise.smoothness for name, noise in noises.items() if not (noise.white or noise.smoothness is None)}
 
 
 def _precision_setters(model: Model) -> list[str]:
-    setters = model.layout.modulators(model.errors)
-    return [name for name in model.layout.parameters if name in setters]
-
-
-def _is_input(model: Model) -> np.ndarray:
-    """The choice of samples must not depend on what is sensed."""
-    flags = np.zeros(model.known_size, bool)
-    for name, place in model.known_places.items():
-        flags[place] = not model.network.units[name].sensory
-    return flags
+    return sorted(model.layout.modulators(model.errors) & model.layout.parameters.keys())

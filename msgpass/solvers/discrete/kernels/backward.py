@@ -6,14 +6,12 @@ and passes β from each sample to the one before.
 
 from __future__ import annotations
 
-from typing import Any
-
 import jax.numpy as jnp
 
 from msgpass.core.context import Context, Sample
 from msgpass.core.ports import Inbox
 from msgpass.core.unit import Fields
-from msgpass.solvers.discrete.kernels.common import FUTURE, HeldStill, SweptTransition
+from msgpass.solvers.discrete.kernels.common import FUTURE, FixedTables, SweptTransition
 from msgpass.units.categorical.algebra import Table
 from msgpass.units.categorical.node import Variant
 from msgpass.units.categorical.transition import PAST
@@ -28,7 +26,7 @@ class Revised(Variant):
     def free_energy_terms(self, state: Fields, inbox: Inbox, context: Context) -> Fields:
         return {}
 
-    def fault(self, state: Fields, inbox: Inbox, context: Context) -> Any:
+    def fault(self, state: Fields, inbox: Inbox, context: Context) -> int:
         return 0
 
 
@@ -49,7 +47,7 @@ class BackwardTransition(ReversedTransition):
 
     def prepare(self, context: Context) -> None:
         super().prepare(context)
-        # Adding rows needs B both ways round: to predict, and to send β on.
+        # A large B is multiplied by adding up its rows, so it is kept both ways round: to predict, and to send β on.
         self.onward = jnp.swapaxes(self.tables["B"], 0, 1) if self.sizes[0] > MOST_FOR_XLA else None
 
     def moving_table(self, state: Fields, context: Context, *, predicting: bool) -> Table:
@@ -81,4 +79,4 @@ class BackwardTransition(ReversedTransition):
         return report | ({"memory": jnp.concatenate(kept)} if kept else {})
 
 
-BACKWARD = (Revised, BackwardTransition, HeldStill)
+BACKWARD = (Revised, BackwardTransition, FixedTables)

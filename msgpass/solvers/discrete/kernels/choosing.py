@@ -8,13 +8,14 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any
 
+import jax
 import jax.numpy as jnp
 
 from msgpass.core.context import Context, Sample
 from msgpass.core.ports import Edge, Inbox
 from msgpass.core.unit import Fields
 from msgpass.solvers.discrete.kernels.backward import ReversedTransition, Revised
-from msgpass.solvers.discrete.kernels.common import Fed, HeldStill, InLogs
+from msgpass.solvers.discrete.kernels.common import Fed, FixedTables, InLogs
 from msgpass.solvers.discrete.kernels.forward import FORWARD
 from msgpass.units.categorical.algebra import MAXIMA, Arithmetic, Axis, Scope, shape_of, union
 from msgpass.units.categorical.factor import Factor
@@ -30,16 +31,16 @@ class Maximising(InLogs):
 
 
 class Drawing(Fed, InLogs):
-    """Is fed a uniform random number, its "luck", with which `_choose` draws."""
+    """Is fed a uniform random number at each sample, with which `_choose` draws."""
 
     def columns(self) -> dict[str, int]:
-        return super().columns() | {"luck": 1}
+        return super().columns() | {"uniform": 1}
 
     def start(self, context: Context) -> Fields:
-        return super().start(context) | {"luck": jnp.zeros(())}
+        return super().start(context) | {"uniform": jnp.zeros(())}
 
     def observe(self, state: Fields, sample: Sample | None, inbox: Inbox, context: Context) -> Fields:
-        return super().observe(state, sample, inbox, context) | {"luck": self.given(sample)["luck"][0]}
+        return super().observe(state, sample, inbox, context) | {"uniform": self.given(sample)["uniform"][0]}
 
 
 class ChoosingState(Variant, Categorical):
@@ -52,8 +53,8 @@ class ChoosingState(Variant, Categorical):
         return state
 
     def update(self, state: Fields, inbox: Inbox, context: Context) -> Fields:
-        """What the parent has left open is chosen from the other messages."""
-        known: dict[Axis, Any] = {}
+        """The axes that the factor towards the root has not chosen are chosen from the other messages."""
+        known: dict[Axis, jax.Array] = {}
         for edge, choice in inbox.notes("input", "choice"):
             known |= zip(self.place.links[edge.source, edge.source_port], choice)
         if free := tuple(axis for axis in self.cluster if axis not in known):
@@ -130,23 +131,23 @@ class ChoosingTransition(ChoosingFactor, ReversedTransition):
         return new
 
 
-def _choose(logs: Any, scope: Scope, state: Fields) -> dict[Axis, Any]:
-    """The most probable entry of a table, or one drawn with the unit's luck."""
-    if "luck" not in state:
+def _choose(logs: jax.Array, scope: Scope, state: Fields) -> dict[Axis, jax.Array]:
+    """The most probable entry of a table, or one drawn with the unit's uniform number."""
+    if "uniform" not in state:
         return _indices(logs.argmax(), scope)
     running = jnp.exp(logs - logs.max()).ravel().cumsum()
-    return _indices((running > state["luck"] * running[-1]).argmax(), scope)
+    return _indices((running > state["uniform"] * running[-1]).argmax(), scope)
 
 
-def _indices(flat: Any, scope: Scope) -> dict[Axis, Any]:
+def _indices(flat: jax.Array, scope: Scope) -> dict[Axis, jax.Array]:
     return dict(zip(scope, jnp.unravel_index(flat, shape_of(scope)) if len(scope) != 1 else [flat]))
 
 
-def _as_vector(indices: Mapping[Axis, Any], scope: Scope) -> Any:
+def _as_vector(indices: Mapping[Axis, jax.Array], scope: Scope) -> jax.Array:
     return jnp.array([indices[axis] for axis in scope], int)
 
 
-_CHOOSING = (Revised, ChoosingState, ChoosingTransition, ChoosingFactor, HeldStill)
+_CHOOSING = (Revised, ChoosingState, ChoosingTransition, ChoosingFactor, FixedTables)
 # Each is a sweep forward, and one back.
 VITERBI = (Maximising, *FORWARD), (Maximising, *_CHOOSING)
 BACKWARD_SAMPLING = FORWARD, (Drawing, *_CHOOSING)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 
@@ -22,7 +23,7 @@ FUTURE = "future:"  # begins the name of the field for β: the likelihood of the
 
 
 class Fed(Variant):
-    """Takes a row of its own at each sample."""
+    """A unit to which the sweep feeds a row of data at each sample."""
 
     def columns(self) -> dict[str, int]:
         """The parts of that row, with their widths."""
@@ -33,7 +34,7 @@ class Fed(Variant):
         self.width = sum(self.columns().values())
         self.required = self.width > 0
 
-    def encode(self, record: Any, first: int) -> np.ndarray:
+    def encode(self, record: object, first: int) -> np.ndarray:
         rows = checks.floats(record, "The data")
         if rows.shape[1:] != (self.width,):
             raise InputError(f"The data have shape {rows.shape}, but need shape (samples, {self.width}).")
@@ -45,11 +46,15 @@ class Fed(Variant):
 
 
 class InLogs(Variant):
+    """Rules out the faster path through probabilities."""
+
     def is_simple(self) -> bool:
         return False
 
 
-class HeldStill(Variant, Tabular):
+class FixedTables(Variant, Tabular):
+    """Does not add to its Dirichlet counts on the way."""
+
     def is_simple(self) -> bool:
         return True
 
@@ -64,6 +69,7 @@ class SweptTransition(Fed, Transition):
     stored = ("converged", "memory")
 
     def memories_given(self, stem: str) -> dict[str, int]:
+        """The columns for the position and, where `stem` is PAST or FUTURE, for α or β."""
         return {"position": 1} | {stem + port: size_of(scope) for port, scope in self.place.memories.items() if stem}
 
     def observe(self, state: Fields, sample: Sample | None, inbox: Inbox, context: Context) -> Fields:
@@ -72,7 +78,7 @@ class SweptTransition(Fed, Transition):
             new |= {s + port: given[s + port].reshape(shape_of(scope)) for s in (PAST, FUTURE) if s + port in given}
         return new | {"position": given["position"][0].astype(int)}
 
-    def future(self, port: str, state: Fields) -> Any:
+    def future(self, port: str, state: Fields) -> jax.Array | None:
         return state.get(FUTURE + port)
 
     def flat_memories(self, stem: str, context: Context) -> Fields:

@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any
-
+import jax
 import jax.numpy as jnp
 
 from msgpass.core.context import Context
@@ -20,11 +19,11 @@ class CountingTable(Variant, Tabular):
     def counted(self) -> tuple[str, ...]:
         return self.table_names
 
-    def is_informed(self, state: Fields, inbox: Inbox, context: Context) -> Any:
+    def is_informed(self, state: Fields, inbox: Inbox, context: Context) -> bool:
         return True
 
-    def fault(self, state: Fields, inbox: Inbox, context: Context) -> Any:
-        # The compiled loop keeps only what a record or a fault depends on, and counts are read at its end.
+    def fault(self, state: Fields, inbox: Inbox, context: Context) -> jax.Array:
+        # The compiler drops state on which no record or fault depends. This keeps the counts, to be read at the end.
         return jnp.isnan(sum(state[name + COUNTS].ravel()[0] for name in self.counted))
 
 

@@ -7,7 +7,7 @@ import jax.numpy as jnp
 from msgpass.core.context import Context
 from msgpass.core.ports import Inbox
 from msgpass.core.unit import Fields
-from msgpass.solvers.discrete.kernels.common import FUTURE, HeldStill, SweptTransition
+from msgpass.solvers.discrete.kernels.common import FUTURE, FixedTables, SweptTransition
 from msgpass.units.categorical.factor import Factor
 from msgpass.units.categorical.node import Variant
 
@@ -32,4 +32,4 @@ class Predicting(Variant, Factor):
     stored = ("converged", "prediction", "prediction_std")
 
 
-FORWARD = (ForwardTransition, HeldStill)
+FORWARD = (ForwardTransition, FixedTables)
