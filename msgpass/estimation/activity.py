@@ -15,6 +15,7 @@ from msgpass.core import checks
 from msgpass.core.errors import DivergenceError, InputError, about, listing
 from msgpass.core.normal import Normal
 from msgpass.core.progress import Progress
+from msgpass.data import Record, Times
 from msgpass.data.batch import Batch
 from msgpass.estimation.laplace import Search, Term
 from msgpass.estimation.unknowns import Unknowns, fingerprint, placed
@@ -22,7 +23,7 @@ from msgpass.results.fit import Fit
 from msgpass.results.trace import Trace
 from msgpass.tracing.function import arguments_of
 
-_Values = dict[str, np.ndarray]  # of the unknowns, for one record
+_Named = dict[str, np.ndarray]  # of the unknowns, for one record
 
 NOISE = "log_precision"  # the name of the recordings' own noise
 _NUDGE = 1e-6  # in prior standard deviations, for differences
@@ -92,8 +93,8 @@ class UnitValue:
 def fit_recordings(
     run: Callable[..., Trace],
     circuit: Circuit,
-    data: object,
-    times: Any,
+    data: Record | Batch,
+    times: Times,
     recordings: Any,
     readout: Callable[..., ArrayLike],
     unknowns: Mapping[str, EdgeWeight | UnitValue | Normal],
@@ -115,14 +116,14 @@ def fit_recordings(
     places = {name: {key: target[key] for key in target if key != "prior"} for name, target in targets.items()}
     weights = [name for name, unknown in unknowns.items() if isinstance(unknown, EdgeWeight)]
 
-    def trace_of(record: int, values: _Values) -> Trace:
+    def trace_of(record: int, values: _Named) -> Trace:
         return run(placed(circuit, places, values), *stimuli[record])
 
     prior_terms = [_prior_term(column, centre[column], spread[column]) for column in range(layout.size)]
     terms = list(prior_terms)
     for record, recording in enumerate(measured):
         columns, own = layout.of_record(record), Unknowns(layout.starts, (), 1)
-        subject = _Subject(functools.partial(trace_of, record), readout, unknowns, own, recording, noise)
+        subject = _Recording(functools.partial(trace_of, record), readout, unknowns, own, recording, noise)
         with about(f"Record {record}" if many else "At the priors' means"):
             subject.check(layout.starts)
         terms.append(Term(columns, functools.partial(subject.evaluate, _NUDGE * spread[columns])))
@@ -134,10 +135,10 @@ def fit_recordings(
 
 
 @dataclass
-class _Subject:
+class _Recording:
     """The errors of one recording. Slopes are finite differences, so that any rule, unit and readout will do."""
 
-    trace_of: Callable[[_Values], Trace]
+    trace_of: Callable[[_Named], Trace]
     readout: Callable[..., ArrayLike]
     unknowns: Mapping[str, EdgeWeight | UnitValue | Normal]
     layout: Unknowns  # of this record's values alone
@@ -145,7 +146,7 @@ class _Subject:
     noise: np.ndarray | None  # its log precision, unless that is estimated
     recent: dict[bytes, Trace] = field(default_factory=dict)  # the last run, by the circuit's values in it
 
-    def check(self, values: _Values) -> None:
+    def check(self, values: _Named) -> None:
         if not np.isfinite(self._signal(values)[~np.isnan(self.recording)]).all():
             raise InputError("The readout is not finite.")
 
@@ -167,13 +168,13 @@ class _Subject:
             error = np.full(len(log_precision), np.inf)
         return np.stack([error * np.exp(log_precision / 2), np.log(2 * np.pi) - log_precision])
 
-    def _continued(self, values: _Values) -> np.ndarray:
+    def _continued(self, values: _Named) -> np.ndarray:
         """No weight is negative, but an estimate near a lesion must be free to be. The signal goes on by reflection."""
         weights = (name for name, unknown in self.unknowns.items() if isinstance(unknown, EdgeWeight))
         signal, negative = self._signal(values), {name: -values[name] for name in weights if values[name] < 0}
         return 2 * signal - self._signal(values | negative) if negative else signal
 
-    def _signal(self, values: _Values) -> np.ndarray:
+    def _signal(self, values: _Named) -> np.ndarray:
         arguments = {name: values[name] for name, unknown in self.unknowns.items() if isinstance(unknown, Normal)}
         key = b"".join(np.asarray(values[name]).tobytes() for name in self.unknowns if name not in arguments)
         if key not in self.recent:
@@ -193,7 +194,7 @@ def _recording(values: ArrayLike) -> np.ndarray:
 
 
 def _priors(
-    unknowns: Mapping[str, Any], readout: Callable[..., ArrayLike], log_precision: Any, measured: list[np.ndarray]
+    unknowns: Mapping[str, Any], readout: Callable[..., ArrayLike], log_precision: object, measured: list[np.ndarray]
 ) -> tuple[dict[str, Normal], np.ndarray | None]:
     """The prior of everything that is estimated, and the recordings' log precision if that is known."""
     priors = {}
@@ -214,11 +215,12 @@ def _priors(
     if log_precision is None:
         variances = np.nanvar(np.concatenate(measured), axis=0)
         log_precision = Normal(-np.log(np.where(variances > 0, variances, 1.0)), std=_NOISE_STD)
-    learned = isinstance(log_precision, Normal)
-    known = checks.vector(log_precision.mean if learned else log_precision, NOISE, channels.pop())
-    if not (priors or learned):
+    if isinstance(log_precision, Normal):
+        checks.vector(log_precision.mean, NOISE, channels.pop())
+        return priors | {NOISE: log_precision}, None
+    if not priors:
         raise InputError("There is nothing to estimate. Name some unknowns.")
-    return (priors | {NOISE: log_precision}, None) if learned else (priors, known)
+    return priors, checks.vector(log_precision, NOISE, channels.pop())
 
 
 def _prior_term(column: int, mean: float, std: float) -> Term:

@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Callable, Collection, Mapping
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from msgpass.circuit import Circuit
 from msgpass.core import checks
@@ -41,7 +40,7 @@ def smoothed(circuit: Circuit, records: Records, kept: Collection[str] | None) -
 
 
 @own_settings()
-def forecast_of(circuit: Circuit, past: Records, horizon: int, inputs: Mapping[str, ArrayLike], draws: int) -> Trace:
+def forecast_of(circuit: Circuit, past: Records, horizon: int, inputs: Mapping[str, object], draws: int) -> Trace:
     """`inputs` holds the future of each input that has a record. A nonlinear circuit is followed on `draws` paths."""
     offline = Offline(circuit, past.clock.dt, "forecast")
     future = future_records(offline, past, checks.whole(horizon, "horizon"), inputs)

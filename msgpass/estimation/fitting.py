@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 import jax
 import numpy as np
+from numpy.random import Generator
 
 from msgpass.circuit import Circuit
 from msgpass.core import checks
@@ -45,15 +46,12 @@ def fit_records(
     circuit: Circuit, records: Sequence[Records], per_record: Iterable[str] = (), iterations: int = 200, seed: Seed = 0
 ) -> Fit:
     """Laplace's approximation to the posterior of every learned value that is not frozen."""
-    problem = _Problem(circuit, records, per_record, checks.generator(seed))
-    unknowns, most = problem.unknowns, checks.whole(iterations, "iterations")
-    whole = mode = Peak(np.zeros(0), 0.0, np.zeros((0, 0)))
-    taken = 0
-    if unknowns.size:
-        with Progress(None, "iterations") as progress, np.errstate(all="ignore"):
-            whole, mode, taken = problem.search(most, progress)
+    problem, random = _Problem(circuit, records, per_record), checks.generator(seed)
+    with Progress(None, "iterations") as progress, np.errstate(all="ignore"):
+        whole, mode, taken = problem.search(checks.whole(iterations, "iterations"), progress, random)
     whole = whole._replace(energy=energy_at(problem.priors, whole.point) + problem.free_energy(whole.point))
     data = fingerprint(part for record in records for name, part in record.given.items() if circuit[name].sensory)
+    unknowns = problem.unknowns
     places = {name: {"parameter": name} for name in unknowns.starts}
     removable = [name for name in unknowns.starts if not isinstance(circuit[name], LogPrecision)]
     fit = unknowns.report(circuit, places, mode, problem.priors, removable=removable, iterations=taken, data=data)
@@ -71,10 +69,10 @@ class _Found(NamedTuple):
 
 
 class _Problem:
-    def __init__(
-        self, circuit: Circuit, records: Sequence[Records], per_record: Iterable[str], random: np.random.Generator
-    ) -> None:
-        self._records, self._random = records, random
+    """The posterior of a circuit's learned values given some records, and the search for its best mode."""
+
+    def __init__(self, circuit: Circuit, records: Sequence[Records], per_record: Iterable[str]) -> None:
+        self._records = records
         self._offlines = [Offline(circuit, record.clock.dt, "fit") for record in records]
         self._layout = layout = self._offlines[0].model.layout
         self.unknowns = Unknowns(learned_in(layout), per_record, len(records))
@@ -83,22 +81,24 @@ class _Problem:
             raise InputError(f"fit cannot learn {name!r}: no error unit reads it. Freeze it instead.")
         self._is_precision = self.unknowns.mask([name for name in read if isinstance(circuit[name], LogPrecision)])
         # For each record, the thinnings over which its likelihood is averaged.
-        self._phases: list[Sequence] = [[Thinning.none(offline.model)] for offline in self._offlines]
+        self._phases: list[Sequence[Thinning | None]] = [[Thinning.none(offline.model)] for offline in self._offlines]
         self.priors = [term for name in layout.priors for term in self._prior_terms(name)]
 
-    def search(self, most: int, progress: Progress) -> tuple[Peak, Peak, int]:
+    def search(self, most: int, progress: Progress, random: Generator) -> tuple[Peak, Peak, int]:
         """The mode given every sample, for the evidence; the Gaussian about the posterior's means; the iterations.
 
         Whatever sets a precision is left at its most probable value.
         """
         first = self.unknowns.spread_out(self.unknowns.starts)
+        if not first.size:
+            return Peak(first, 0.0, np.eye(0)), Peak(first, 0.0, np.eye(0)), 0
         spread = np.sqrt(np.diag(inverse(score(self.priors, first)[1])))
         spread = np.where(spread < 1e100, spread, 1 + np.abs(first))  # a flat prior sets no scale
         search = Search(np.where(self._is_precision, _PRECISION_REACH, spread), most, progress)
         stages = [max(record.count for record in self._records)]
         while stages[0] >= _OPENING * _LENGTHENING:
             stages.insert(0, stages[0] // _LENGTHENING)
-        starts = self._starts(first, spread, stages[0])
+        starts = self._starts(first, spread, stages[0], random)
         for count in stages[:-1]:
             reached = [search.mode(self._terms(start, count), start, roughly=True).point for start in starts]
             terms = self._terms(reached[0], count * _LENGTHENING)
@@ -116,12 +116,8 @@ class _Problem:
         sets_precision = self.unknowns.mask(self._layout.modulators(self._layout.errors))
         if any(may_thin(self._offlines[0].model, record.clock.dt) for record in self._records):
             best = self._on_thinned(search, np.where(sets_precision, first, whole.mode.point), stages[-1])
-        shift = np.zeros(len(first)) if sets_precision.all() else skew(best.terms, best.mode)
-        return (
-            whole.mode,
-            best.mode._replace(point=best.mode.point + np.where(sets_precision, 0.0, shift)),
-            search.iterations,
-        )
+        shift = 0.0 if sets_precision.all() else np.where(sets_precision, 0.0, skew(best.terms, best.mode))
+        return whole.mode, best.mode._replace(point=best.mode.point + shift), search.iterations
 
     def free_energy(self, point: np.ndarray) -> float:
         """-ln p(all records), under the whole mixture of hypotheses about the start."""
@@ -143,9 +139,9 @@ class _Problem:
         self._phases = phases
         return self._finish(search, point, count)
 
-    def _starts(self, first: np.ndarray, spread: np.ndarray, count: int) -> list[np.ndarray]:
+    def _starts(self, first: np.ndarray, spread: np.ndarray, count: int, random: Generator) -> list[np.ndarray]:
         """The priors' means, and the best of some draws about them if that is better."""
-        random, terms = self._random, self._terms(first, count)
+        terms = self._terms(first, count)
         widths = np.where(self._is_precision, 0.0, spread)  # the search finds log precisions from anywhere
 
         def draw(share: float) -> np.ndarray:

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from msgpass.core import checks
-from msgpass.core.errors import InputError, unknown_name
+from msgpass.core.errors import InputError, require_known
 from msgpass.core.normal import Normal
 from msgpass.estimation.laplace import inverse
 from msgpass.estimation.unknowns import marginals, placed
@@ -26,11 +26,9 @@ def ranked(fits: Mapping[str, Fit], weights: Mapping[str, ArrayLike] | None = No
         )
     scores = {name: fit.log_evidence + np.log(weights[name] if weights else 1) for name, fit in fits.items()}
     order, total = sorted(scores, key=lambda name: -scores[name]), np.logaddexp.reduce(list(scores.values()))
-    return Comparison(
-        {name: fits[name].log_evidence for name in order},
-        {name: float(np.exp(scores[name] - total)) for name in order},
-        {name: fits[name] for name in order},
-    )
+    probability = {name: float(np.exp(scores[name] - total)) for name in order}
+    fits = {name: fits[name] for name in order}
+    return Comparison({name: fit.log_evidence for name, fit in fits.items()}, probability, fits)
 
 
 def reduce(fit: Fit, values: Mapping[str, ArrayLike | Normal]) -> Fit:
@@ -79,8 +77,7 @@ def reduce(fit: Fit, values: Mapping[str, ArrayLike | Normal]) -> Fit:
     for name, places in columns.items():
         mean[places] = fit.means[name]
     for name, value in values.items():
-        if name not in columns:
-            raise unknown_name("fitted value", name, columns)
+        require_known("fitted value", name, columns)
         places = columns[name].ravel()
         if isinstance(value, Normal):
             centre[places], precision[places], precision[:, places] = _shaped(value.mean, columns, name), 0, 0
@@ -147,8 +144,7 @@ def reductions(fit: Fit, names: Iterable[str] | None = None, value: float = 0.0)
         names = [name for name in columns if name in fit.details["removable"]]
     models = {"full": fit}
     for name in [names] if isinstance(names, str) else names:
-        if name not in columns:
-            raise unknown_name("fitted value", name, columns)
+        require_known("fitted value", name, columns)
         for index in np.ndindex(columns[name].shape):
             fixed = np.full(columns[name].shape, np.nan)
             fixed[index] = value

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from msgpass.circuit import Circuit
-from msgpass.core.errors import InputError, about, unknown_name
+from msgpass.core.errors import InputError, about, require_known
 from msgpass.estimation.laplace import Peak, Term, inverse, score
 from msgpass.results.fit import Fit
 
@@ -23,12 +23,13 @@ _SEVERED = 1e-100  # a weight that is as good as 0, but keeps the edges' pattern
 
 
 class Unknowns:
+    """Which columns of the vector each named value takes. Those in `per_record` have a copy for each record."""
+
     def __init__(self, starts: Mapping[str, np.ndarray], per_record: Iterable[str] | str, records: int) -> None:
         self.starts, self.records = dict(starts), records
         self.per_record = [per_record] if isinstance(per_record, str) else list(per_record)
         for name in self.per_record:
-            if name not in starts:
-                raise unknown_name("learned value", name, starts)
+            require_known("learned value", name, starts)
         self.columns: dict[str, np.ndarray] = {}  # shaped like the fitted value, with records first if it has them
         self.size = 0
         for name, start in starts.items():
@@ -78,7 +79,7 @@ class Unknowns:
         return np.asarray(self.columns[name][record] if name in self.per_record else self.columns[name])
 
 
-def marginals(columns: Mapping[str, np.ndarray], mean: np.ndarray, covariance: np.ndarray) -> list[dict]:
+def marginals(columns: dict[str, np.ndarray], mean: np.ndarray, covariance: np.ndarray) -> list[dict[str, np.ndarray]]:
     """The means by name, and the standard deviations."""
     return [{name: np.asarray(of[at]) for name, at in columns.items()} for of in (mean, np.sqrt(np.diag(covariance)))]
 

@@ -65,9 +65,7 @@ def regress(rows: jax.Array, variances: jax.Array, count: int, *, likely_tame: b
 def _by_gram_schmidt(rows: jax.Array, variances: jax.Array, count: int) -> Regression:
     order = np.arange(len(rows))
 
-    def eliminate(
-        i: jax.Array, carried: tuple[jax.Array, jax.Array, jax.Array]
-    ) -> tuple[jax.Array, jax.Array, jax.Array]:
+    def eliminate(i: int | jax.Array, carried: tuple) -> tuple[jax.Array, jax.Array, jax.Array]:
         rest, coefficients, pivots = carried
         pivot = _at(rest, i)
         products = rest @ (pivot * variances)
@@ -100,13 +98,13 @@ def _eliminate(covariance: Array, count: int) -> tuple[jax.Array, jax.Array]:
     return coefficients.T + np.eye(len(covariance), count), pivots
 
 
-def substitute(loadings: jax.Array, right: jax.Array) -> jax.Array:
+def substitute(loadings: Array, right: jax.Array) -> jax.Array:
     """L⁻¹ right, for a lower triangle L with 1 on its diagonal."""
     below = (loadings - np.eye(len(loadings))).T
     return _repeat(len(below), lambda i, rest: rest - _at(below, i)[:, None] * _at(rest, i), right)
 
 
-def solve(matrix: jax.Array, right: jax.Array) -> tuple[jax.Array, jax.Array]:
+def solve(matrix: jax.Array, right: Array) -> tuple[jax.Array, jax.Array]:
     """matrix⁻¹ right, and the pivots. Gauss-Jordan with no exchange of rows, so rescaling alters no step."""
     size = len(matrix)
 
@@ -120,7 +118,7 @@ def solve(matrix: jax.Array, right: jax.Array) -> tuple[jax.Array, jax.Array]:
     return table[:, size:], pivots
 
 
-def unless(skip: jax.Array, work: Callable[[Kept], Kept], kept: Kept) -> Kept:
+def unless(skip: Array, work: Callable[[Kept], Kept], kept: Kept) -> Kept:
     """`kept` if `skip`, or else `work(kept)`. Unlike `lax.cond`, a loop that runs 0 times copies nothing."""
     return jax.lax.while_loop(lambda loop: ~loop[0], lambda loop: (jnp.array(True), work(loop[1])), (skip, kept))[1]
 
@@ -131,10 +129,10 @@ def _repeat(count: int, step: Callable[..., Kept], start: Kept) -> Kept:
     return functools.reduce(lambda carried, i: step(i, carried), range(count), start)
 
 
-def _at(array: Array, index: jax.Array, axis: int = 0) -> jax.Array:
+def _at(array: Array, index: int | jax.Array, axis: int = 0) -> jax.Array:
     return jax.lax.dynamic_index_in_dim(array, index, axis, keepdims=False, allow_negative_indices=False)
 
 
-def _put(array: jax.Array, value: jax.Array, index: jax.Array) -> jax.Array:
+def _put(array: jax.Array, value: jax.Array, index: int | jax.Array) -> jax.Array:
     """By a mask, since under `vmap` an indexed update becomes a scatter, which no single kernel can hold."""
     return jnp.where((np.arange(len(array)) == index).reshape(-1, *[1] * (array.ndim - 1)), value, array)

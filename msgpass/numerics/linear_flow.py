@@ -8,6 +8,8 @@ import numpy as np
 
 from msgpass.numerics.exponential import halvings
 
+_Flow = tuple[jax.Array, jax.Array, jax.Array]  # shaped (size,), (size, size) and (size, size)
+
 _SERIES_RADIUS = 0.25
 _MOST_SQUARINGS = 200
 
@@ -20,9 +22,7 @@ def radius(slopes: jax.Array) -> jax.Array:
     return jnp.sqrt(jnp.sqrt(jnp.sqrt(reach.max(initial=0.0))))
 
 
-def linear_flow(
-    rate: jax.Array, slopes: jax.Array, diffusion: jax.Array, step: jax.Array | float, degree: int
-) -> tuple[jax.Array, ...]:
+def linear_flow(rate: jax.Array, slopes: jax.Array, diffusion: jax.Array, step: jax.Array, degree: int) -> _Flow:
     """For du/dt = rate + slopes · u + diffusion · white noise from u = 0: the mean, e^(slopes · step), the covariance.
 
     By scaling and squaring: a Taylor series of this `degree` covers a short time, which is then doubled repeatedly.
@@ -42,7 +42,7 @@ def linear_flow(
         driven = jnp.asarray(sum(term[:, size + 1 :] * ((1 + node) / 2) ** k for k, term in enumerate(terms)))
         covariance += short * weight / 2 * driven @ driven.T
 
-    def double(_: int, half: tuple[jax.Array, ...]) -> tuple[jax.Array, ...]:
+    def double(_: int, half: _Flow) -> _Flow:
         change, growth, covariance = half
         whole = growth + np.eye(size)
         return change + whole @ change, 2 * growth + growth @ growth, covariance + whole @ covariance @ whole.T

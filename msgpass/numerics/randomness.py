@@ -6,24 +6,20 @@ import itertools
 from collections.abc import Callable, Iterator
 
 import numpy as np
+from numpy.random import Generator
 
 _REACH = 13  # in smoothnesses: the autocorrelation is below 1e-18 past it
 
 
-def sensor_blocks(
-    random: np.random.Generator, count: int, size: int, step: float, smoothness: float
-) -> Iterator[np.ndarray]:
+def sensor_blocks(random: Generator, count: int, size: int, step: float, smoothness: float) -> Iterator[np.ndarray]:
     """Endless values at moments `step` apart, `count` at a time. White noise has variance 1 for each sample."""
     if smoothness == 0:
         return (random.standard_normal((count, size)) for _ in itertools.count())
-    return _stationary(
-        random, count, size, smoothness / step, lambda lag: np.exp(-((lag * step / smoothness) ** 2) / 4)
-    )
+    width = smoothness / step
+    return _stationary(random, count, size, width, lambda lag: np.exp(-((lag * step / smoothness) ** 2) / 4))
 
 
-def motion_blocks(
-    random: np.random.Generator, count: int, size: int, step: float, smoothness: float
-) -> Iterator[np.ndarray]:
+def motion_blocks(random: Generator, count: int, size: int, step: float, smoothness: float) -> Iterator[np.ndarray]:
     """Endless averages over intervals of length `step`, `count` at a time. White noise has variance 1 per unit time."""
     if smoothness == 0:
         return (block / np.sqrt(step) for block in sensor_blocks(random, count, size, step, 0))
@@ -44,7 +40,7 @@ def motion_blocks(
 
 
 def _stationary(
-    random: np.random.Generator, count: int, size: int, width: float, autocovariance: Callable[[np.ndarray], np.ndarray]
+    random: Generator, count: int, size: int, width: float, autocovariance: Callable[[np.ndarray], np.ndarray]
 ) -> Iterator[np.ndarray]:
     """White noise, convolved with the square root of the spectrum. A longer record begins as a shorter one does."""
     from scipy.signal import oaconvolve

@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 from collections import Counter
 from collections.abc import Iterable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -14,6 +14,7 @@ from msgpass.core import checks
 from msgpass.core.errors import InputError, StoppedError, listing, unknown_name
 from msgpass.core.progress import Progress
 from msgpass.core.types import Seed
+from msgpass.data import Record, Times
 from msgpass.data.batch import Batch
 from msgpass.data.joined import Joined
 from msgpass.data.records import Records
@@ -30,11 +31,11 @@ from msgpass.units.categorical.tabular import Tabular
 from msgpass.xla import own_settings
 
 _RESTARTS_FOR_TWINS = 8  # where two values of a state start alike
-Values = dict[str, dict[str, np.ndarray | Dirichlet]]  # unit: name: value
+UnitValues = dict[str, dict[str, np.ndarray | Dirichlet]]  # unit: name: value
 
 
 class _Ascent(NamedTuple):
-    values: Values
+    values: UnitValues
     history: list[float]  # the log evidence before each step, and after the last
     score: float  # the last log evidence, plus the log prior of any Dirichlet counts
     converged: bool
@@ -44,9 +45,9 @@ class _Ascent(NamedTuple):
 @own_settings()
 def fit_by_em(
     circuit: Circuit,
-    data: Any,
+    data: Record | Batch,
     dt: float | None,
-    times: Any,
+    times: Times,
     *,
     learn: str | Iterable[str] | None = None,
     restarts: int | None = None,
@@ -59,11 +60,11 @@ def fit_by_em(
     EM cannot part states that start with the same likelihood, so only then does it restart unasked.
     """
     takers = takers_of(circuit, "fit", whole=True)
-    samples = Samples.of((Joined if isinstance(data, Batch) else Records)(takers, data, dt, times))
-    if all(np.isnan(samples.streams[name]).all() for name, unit in takers.items() if unit.sensory):
+    given = Joined(takers, data, dt, times) if isinstance(data, Batch) else Records(takers, data, dt, times)
+    if all(np.isnan(given.streams[name]).all() for name, unit in takers.items() if unit.sensory):
         raise InputError("There is nothing to learn from: the data hold no observed sample.")
     titles = _titles(circuit)
-    em = _BaumWelch(circuit, samples, _chosen(circuit, titles, learn))
+    em = _BaumWelch(circuit, Samples.of(given), _chosen(circuit, titles, learn))
     limits = checks.whole(iterations, "iterations"), float(checks.number(tolerance, "tolerance", zero_allowed=True))
     if restarts is None:
         restarts = _RESTARTS_FOR_TWINS if em.has_twins() else 0
@@ -88,7 +89,7 @@ def fit_by_em(
     return Fit(with_all(circuit, best.values), best.history[-1], means, stds, details)
 
 
-def with_all(circuit: Circuit, values: Values) -> Circuit:
+def with_all(circuit: Circuit, values: UnitValues) -> Circuit:
     for name, own in values.items():
         circuit = circuit.with_values(name, **own)
     return circuit
@@ -144,12 +145,12 @@ class _BaumWelch:
                 learning |= {state} if name in self._names and port in unit.outputs else set()
         return any(len(set(map(tuple, np.hstack(looks[s]).tolist()))) < len(looks[s][0]) for s in learning if looks[s])
 
-    def random_start(self, random: np.random.Generator) -> Values:
+    def random_start(self, random: np.random.Generator) -> UnitValues:
         """Once the circuit's own values have been tried."""
         found = self._at_first
         return {unit: self._units[unit].scrambled(own, found[unit], random) for unit, own in self._names.items()}
 
-    def climb(self, values: Values, iterations: int, tolerance: float, progress: Progress) -> _Ascent:
+    def climb(self, values: UnitValues, iterations: int, tolerance: float, progress: Progress) -> _Ascent:
         """EM steps from some values. The first climb is given none, and starts from the circuit's own."""
         history, scores, found = [], [-np.inf], Recorded()
         while True:

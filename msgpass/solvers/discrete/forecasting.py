@@ -6,7 +6,6 @@ from collections.abc import Container, Mapping
 
 import jax
 import numpy as np
-from numpy.typing import ArrayLike
 
 from msgpass.circuit import Circuit
 from msgpass.core import checks
@@ -16,16 +15,23 @@ from msgpass.data.dates import later_dates
 from msgpass.data.records import Records, encode
 from msgpass.results.trace import Recorded, Trace
 from msgpass.solvers.discrete.claims import takers_of
-from msgpass.solvers.discrete.kernels.forward import Predicting
 from msgpass.solvers.discrete.sweeps import Samples, Sweep
 from msgpass.units.categorical.factor import Factor
-from msgpass.units.categorical.node import refuse_large
+from msgpass.units.categorical.node import Variant, refuse_large
 
-Inputs = Mapping[str, ArrayLike] | None  # the records of controls and known inputs
+Inputs = Mapping[str, object] | None  # the records of controls and known inputs
 _PREDICTED = {"mean": "prediction", "std": "prediction_std"}  # a sensor's field, and its likelihood's that gives it
 
 
-def unobserved(takers: Mapping[str, Unit], count: int, inputs: Inputs, needed: Container[str], argument: str) -> dict:
+class Predicting(Variant, Factor):
+    """Stores what the likelihoods predict."""
+
+    stored = ("converged", "prediction", "prediction_std")
+
+
+def unobserved(
+    takers: Mapping[str, Unit], count: int, inputs: Inputs, needed: Container[str], argument: str
+) -> dict[str, np.ndarray]:
     """Encoded streams in which every sensor is missing. `inputs` must hold the `needed` records."""
     refuse_large(count, "The record", "Ask for fewer samples.")
     if not isinstance(inputs, Mapping | None):

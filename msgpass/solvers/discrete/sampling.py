@@ -13,6 +13,7 @@ from msgpass.circuit import Circuit
 from msgpass.core import checks
 from msgpass.core.errors import InputError, about
 from msgpass.core.types import Seed
+from msgpass.data import Times
 from msgpass.data.clock import Clock
 from msgpass.results.fit import Draw
 from msgpass.solvers.discrete.claims import takers_of
@@ -26,9 +27,11 @@ from msgpass.units.categorical.state import Categorical
 from msgpass.units.categorical.transition import Transition
 from msgpass.xla import own_settings
 
+_Paths = dict[str, np.ndarray]  # by state or control, the index of its value at each sample
+
 
 @own_settings()
-def draw(circuit: Circuit, samples: int, dt: float | None, seed: Seed, times: Any, data: Inputs) -> Draw:
+def draw(circuit: Circuit, samples: int, dt: float | None, seed: Seed, times: Times, data: Inputs) -> Draw:
     """Ancestral sampling, or backward sampling where potentials leave no order."""
     takers = takers_of(circuit, "sample", whole=True)
     count, random = checks.whole(samples, "samples"), checks.generator(seed)
@@ -70,7 +73,7 @@ def factors_of(circuit: Circuit) -> tuple[dict[str, Any], dict[str, dict[str, st
     return factors, {name: {edge.target_port: edge.source for edge in circuit.edges(target=name)} for name in factors}
 
 
-def _in_order(circuit: Circuit, known: Mapping[str, np.ndarray], count: int, random: np.random.Generator) -> dict:
+def _in_order(circuit: Circuit, known: _Paths, count: int, random: np.random.Generator) -> _Paths:
     """Sample by sample, each state after its parents. A state with no prior is flat."""
     factors, reads = factors_of(circuit)
     priors = {reads[name][unit.child]: name for name, unit in factors.items() if unit.child}

@@ -179,7 +179,7 @@ class Pair:
         self.converged = False
         return filtered
 
-    def notes(self) -> dict[str, bool]:
+    def notes(self) -> dict[str, object]:
         return {"approximate": True, "converged": self.converged} if self.loopy else {"approximate": False}
 
     def _watched(self, sweep: Sweep, data: Samples, own: Blocks, units: Iterable, group: str, careful: bool) -> Swept:

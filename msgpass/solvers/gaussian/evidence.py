@@ -20,8 +20,8 @@ from msgpass.engine.network import RunState
 from msgpass.numerics.arrays import joined
 from msgpass.solvers.gaussian.filtering import Filter
 from msgpass.solvers.gaussian.mixture import Mixture
-from msgpass.solvers.gaussian.model import Values
-from msgpass.solvers.gaussian.offline import KEPT, Constants, Machine, Offline, Packed, Parameters, Signals, blank
+from msgpass.solvers.gaussian.model import ByUnit
+from msgpass.solvers.gaussian.offline import KEPT, Constants, Machine, Offline, Packed, Signals
 from msgpass.solvers.gaussian.thinning import Thinning
 from msgpass.xla import compile_function, own_settings
 
@@ -29,14 +29,14 @@ _LEAST_ROWS, _GROWTH = 2048, 16  # records are padded to a few lengths, so that 
 _SAMPLE_SECONDS = 5e-7  # roughly, for the smallest model
 
 
-def _reading(machine: Machine, constants: Constants, vague: Values, streams: Mapping, steady: bool) -> tuple:
+def _reading(machine: Machine, constants: Constants, vague: ByUnit, streams: Mapping, steady: bool) -> tuple:
     """The observer, the first signals, and a function from signals and a sample's number to the run state there."""
     observer, state = machine.open(constants, steady)
     observer.usual = observer.usual_transition(vague)
 
     def state_at(signals: Signals, index: jax.Array) -> RunState:
         rows = {name: jax.lax.dynamic_slice_in_dim(stream, index, 1) for name, stream in streams.items()}
-        return machine.observe(observer, state, signals, index, rows)
+        return machine.observe(observer.model.network, state, signals, index, rows)
 
     return observer, machine.signals(state), state_at
 
@@ -75,7 +75,7 @@ class RecordErrors:
 
 @functools.lru_cache(KEPT)
 def _compile(machine: Machine, first: Skeleton, steady: bool, rows: int) -> Callable[..., jax.Array]:
-    def errors(constants: Constants, packed: Packed, streams: Values, count: jax.Array) -> jax.Array:
+    def errors(constants: Constants, packed: Packed, streams: ByUnit, count: jax.Array) -> jax.Array:
         memory = first.unpack(packed)
         observer, signals, state_at = _reading(machine, constants, memory.vague, streams, steady)
 
@@ -91,14 +91,14 @@ def _compile(machine: Machine, first: Skeleton, steady: bool, rows: int) -> Call
         return jax.lax.while_loop(lambda loop: (loop[0] < count) & loop[1], step, start)[-1]
 
     streams = {name: np.zeros((rows, width)) for name, width in machine.widths(steady).items()}
-    return _with_slopes(machine, errors, blank(first.packed_slots), streams, np.array(0))
+    return _with_slopes(machine, errors, first.packed_slots, streams, np.array(0))
 
 
 @functools.lru_cache(KEPT)
-def prior_errors(machine: Machine) -> Callable[[Constants, np.ndarray], Values]:
+def prior_errors(machine: Machine) -> Callable[[Constants, np.ndarray], ByUnit]:
     """(constants, direction) -> for each prior's error unit, r, s, and their changes along the direction."""
 
-    def errors(constants: Constants) -> Values:
+    def errors(constants: Constants) -> ByUnit:
         observer, state = machine.open(constants)
         model, given = observer.model, observer.model.given(state, {})
         return {
@@ -123,7 +123,7 @@ def first_thinning(machine: Machine) -> Callable[[Constants], Thinning]:
     return compile_function(thinning, machine.example)
 
 
-def pure_log_evidence(offline: Offline, records: Records, first: Mixture) -> Callable[[Parameters], jax.Array]:
+def pure_log_evidence(offline: Offline, records: Records, first: Mixture) -> Callable[..., jax.Array]:
     """A function of the parameters by name that `jit`, `grad` and `vmap` can pass through."""
     machine, streams = offline.machine, {name: np.array(part) for name, part in records.for_loop().items()}
 

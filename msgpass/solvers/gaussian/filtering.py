@@ -14,12 +14,13 @@ from msgpass.engine.network import Network, RunState
 from msgpass.numerics.arrays import joined, value_and_slopes
 from msgpass.numerics.gaussians import Gaussian, factorise, ratio, substitute
 from msgpass.solvers.gaussian.interval import LinearStep, transition
-from msgpass.solvers.gaussian.model import Given, Model, Values
+from msgpass.solvers.gaussian.model import ByUnit, Given, Model
 from msgpass.solvers.gaussian.start import first_variances, hypotheses
 from msgpass.solvers.gaussian.thinning import Thinning
 from msgpass.solvers.gaussian.update import Surprise, update
 
 _Flag = jax.Array | bool
+_Step = tuple[jax.Array, jax.Array, jax.Array, jax.Array]  # as the first four fields of `Usual`
 _MOST_CURVED = 16  # carried states, past which the second derivatives of f would cost more than all else
 _NOISE_MOVE = 30.0  # for the slack, a standard deviation of motion noise counts as a move this many times as long
 _CEILING = 10.0  # times the starting variance
@@ -29,7 +30,7 @@ class Filter(NamedTuple):
     """What one filter keeps from sample to sample."""
 
     belief: Gaussian  # about z
-    vague: Values  # as in `Given`
+    vague: ByUnit  # as in `Given`
     slack: Array  # as in `Hypothesis`
     ceiling: jax.Array  # (carried,): the variance of each state up to which curvature may raise it
     thinning: Thinning | None = None
@@ -95,16 +96,14 @@ class Observer:
             joined([belief.variances, jnp.ones(renewed.shape[1]), variances]),
         )
 
-    def transition(
-        self, memory: Filter, point: jax.Array, given: Given, tick: Tick, curved: _Flag
-    ) -> tuple[Array, ...]:
+    def transition(self, memory: Filter, point: jax.Array, given: Given, tick: Tick, curved: _Flag) -> _Step:
         """Where `point` ends, how that depends on it, and the loadings and variances of the noise on the way.
 
         If `curved`, that noise includes the variance of the motion's second-order term.
         """
         model, begun = self.model, tick.sample > 0  # the prior stands at the first sample
 
-        def computed() -> tuple[jax.Array, ...]:
+        def computed() -> _Step:
             interval = jnp.where(begun, tick.interval, 0.0)
             step = transition(model, point, given, interval)
             covariance = step.covariance
@@ -115,7 +114,7 @@ class Observer:
                 covariance += jnp.pad(added, (0, model.size - model.carried))
             return step.end, step.slopes, *factorise(covariance)
 
-        def stored() -> tuple[jax.Array, ...]:
+        def stored() -> _Step:
             assert self.usual is not None
             _, slopes, loadings, variances, _ = self.usual
             end = jnp.where(begun, self.usual_end(point, given), point)
@@ -127,7 +126,7 @@ class Observer:
             return stored()
         return jax.lax.cond(tick.interval == model.dt, stored, computed)
 
-    def usual_transition(self, vague: Values) -> Usual | None:
+    def usual_transition(self, vague: ByUnit) -> Usual | None:
         model = self.model
         if not model.motion_is_invariant:
             return None
@@ -198,5 +197,5 @@ class Steady(NamedTuple):
         mean = jnp.pad(expected, (0, len(gain) - model.size)) + gain @ errors
         return mean, self._replace(surprise=self.surprise._replace(errors=errors))
 
-    def holds_at(self, tick: Tick) -> jax.Array:
+    def holds_at(self, tick: Tick) -> Array:
         return self.settled & tick.regular & (tick.sample > 0)

@@ -12,15 +12,14 @@ from collections.abc import Callable, Mapping
 import jax
 import jax.numpy as jnp
 import numpy as np
-from numpy.typing import ArrayLike
 
-from msgpass.core.errors import DivergenceError, InputError, about, listing, unknown_name
+from msgpass.core.errors import DivergenceError, InputError, about, listing, require_known
 from msgpass.core.progress import Progress
 from msgpass.data.dates import later_dates
 from msgpass.data.records import Records
 from msgpass.solvers.gaussian.filtering import Filter
 from msgpass.solvers.gaussian.mixture import NEGLIGIBLE, Mixture
-from msgpass.solvers.gaussian.model import Values
+from msgpass.solvers.gaussian.model import ByUnit
 from msgpass.solvers.gaussian.offline import KEPT, Machine, Offline, Packed, Parameters, Signals, blank
 from msgpass.units.continuous.error import ARGUMENT, MODULATOR
 from msgpass.xla import compile_function
@@ -28,15 +27,15 @@ from msgpass.xla import compile_function
 Moments = dict[str, tuple[np.ndarray, np.ndarray]]  # means and variances by unit
 
 
-def future_records(offline: Offline, past: Records, horizon: int, inputs: Mapping[str, ArrayLike]) -> Records:
+def future_records(offline: Offline, past: Records, horizon: int, inputs: Mapping[str, object]) -> Records:
     """The samples after a record, `dt` apart. Observations stand at 0, and nothing reads them."""
     takers, layout, dt = offline.blueprint.takers, offline.model.layout, past.clock.dt
     senses = {name: np.zeros((horizon, unit.width)) for name, unit in takers.items() if unit.sensory}
     for name in offline.model.errors:
         if read := sorted(layout.sources(name, (ARGUMENT, MODULATOR)) & senses.keys()):
             raise InputError(f"forecast cannot continue {name!r}, whose prediction reads the observation {read[0]!r}.")
-    for name in inputs.keys() - (takers.keys() - senses.keys()):
-        raise unknown_name("known input", name, sorted(takers.keys() - senses.keys()))
+    for name in inputs:
+        require_known("known input", name, sorted(takers.keys() - senses.keys()))
     if absent := [name for name in past.given if name not in senses and name not in inputs]:
         raise InputError(
             f"The data give a record of {listing(absent)}, so its future is needed too. Give it in inputs=."
@@ -78,7 +77,7 @@ def predict(offline: Offline, values: Parameters, past: Records, future: Records
 def _moments(mixture: Mixture) -> tuple[np.ndarray, np.ndarray]:
     """The mixture's mean, and a square root of its covariance."""
     alive = mixture.weights > NEGLIGIBLE
-    weights, (means, loadings, variances) = mixture.weights[alive], (part[alive] for part in mixture.members.belief)
+    weights, means, loadings, variances = (np.asarray(of)[alive] for of in (mixture.weights, *mixture.members.belief))
     mean = weights @ means
     roots = np.concatenate([loadings * np.sqrt(variances)[:, None], (means - mean)[:, :, None]], axis=2)
     return mean, np.linalg.qr(np.hstack(list(roots * np.sqrt(weights)[:, None, None])).T)[1].T
@@ -97,12 +96,12 @@ def _step(machine: Machine, count: int, noise_size: int) -> Callable[..., tuple]
     """Takes `count` draws of z one sample on, and gives the values of the state units and observations in each."""
     size, renewed = machine.model.size, int(machine.model.fresh.sum())
 
-    def step(packed: Packed, signals: Signals, memory: Filter, index: jax.Array, rows: Values, draws: tuple) -> tuple:
+    def step(packed: Packed, signals: Signals, memory: Filter, index: jax.Array, rows: ByUnit, draws: tuple) -> tuple:
         observer, state = machine.open(machine.prepared.unpack(packed), steady=True)
-        model, state = observer.model, machine.observe(observer, state, signals, index, rows)
+        model, state = observer.model, machine.observe(observer.model.network, state, signals, index, rows)
         given = model.given(state, memory.vague)
 
-        def move(draw: tuple[jax.Array, jax.Array]) -> tuple[jax.Array, Values]:
+        def move(draw: tuple[jax.Array, jax.Array]) -> tuple[jax.Array, ByUnit]:
             z, (fresh, drive, white) = draw[0], jnp.split(draw[1], [renewed, renewed + size])
             point = model.carried_over(z, np.eye(size)[:, model.fresh] @ fresh)
             end, _, loadings, variances = observer.transition(memory, point, given, state.tick, curved=False)

@@ -32,9 +32,8 @@ def transition(model: Model, point: jax.Array, given: Given, interval: jax.Array
     spreads = model.spreads_at(point, given)
     size, timed = model.size, int(model.motion_reads_known)
 
-    def rates(
-        at: jax.Array,
-    ) -> jax.Array:  # of z, and where the motion reads a known value, of the time since the interval began
+    def rates(at: jax.Array) -> jax.Array:
+        """Of z, and where the motion reads a known value, of the time since the interval began."""
         now = given.earlier(interval - at[size]) if timed else given
         return jnp.append(model.rates(at[:size], spreads, now), np.ones(timed))
 
@@ -48,15 +47,13 @@ def transition(model: Model, point: jax.Array, given: Given, interval: jax.Array
     return LinearStep(end[:size], slopes[:size, :size], covariance[:size, :size])
 
 
-def _integrate(
-    rates: Callable, start: jax.Array, diffusion: jax.Array, interval: jax.Array, carried: int
-) -> LinearStep:
+def _integrate(rates: Callable, start: jax.Array, diffusion: jax.Array, span: jax.Array, carried: int) -> LinearStep:
     """An exponential integrator: each step follows the linearised flow exactly, and adds the rest by Simpson's rule."""
 
     def attempt(loop: tuple[jax.Array, ...]) -> tuple[jax.Array, ...]:
-        done, share, count, at, slopes, covariance = loop  # `done` and `share` are parts of the interval
+        done, share, count, at, slopes, covariance = loop  # `done` and `share` are parts of the span
         share = jnp.minimum(share, 1 - done)
-        step = share * interval
+        step = share * span
         rate, local = value_and_slopes(rates, at)
         first, half, noise = linear_flow(rate, local, diffusion, step / 2, _STEP_DEGREE)
         whole, both, noise = half @ half, first + half @ first, noise + half @ noise @ half.T

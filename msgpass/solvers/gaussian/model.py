@@ -22,7 +22,7 @@ from msgpass.solvers.gaussian.layout import Layout
 from msgpass.units.continuous.error import ARGUMENT, channels_seen
 from msgpass.units.continuous.noise import Precision
 
-Values = dict[str, jax.Array]  # by unit
+ByUnit = dict[str, jax.Array]  # by unit
 
 # By a chain's length: its couplings, then its damping. They minimise the divergence from the true spectrum, sampled at
 # 1 to 10 smoothnesses. The autocorrelation is then right to 0.04 with three links, and to 0.016 with four.
@@ -37,7 +37,7 @@ class Given(NamedTuple):
     slope: jax.Array  # their rates of change over the interval that ends now
     seen: jax.Array  # 1 where they have data
     slow: dict[int, jax.Array]  # the message on each edge from a parameter, by the edge's number
-    vague: Values  # for each state unit, a standard deviation that stands for no knowledge
+    vague: ByUnit  # for each state unit, a standard deviation that stands for no knowledge
     wanted: jax.Array | bool = True  # False for each residual that thinning passes over
 
     def earlier(self, time: jax.Array) -> Given:
@@ -89,7 +89,7 @@ class Model:
             if len(units) == 1 and network.units[min(units)].sensory and layout.compared(name)[0].weight.ndim == 0
         }
 
-    def given(self, state: RunState, vague: Values) -> Given:
+    def given(self, state: RunState, vague: ByUnit) -> Given:
         """The sample in the observation and input units, and the parameters on their edges."""
         fields = [state.units[name] for name in self.layout.known]
         means = [unit["mean"] for unit in fields]
@@ -103,7 +103,7 @@ class Model:
         }
         return Given(known, slope, seen, slow, vague)
 
-    def by_state(self, vector: jax.Array) -> Values:
+    def by_state(self, vector: jax.Array) -> ByUnit:
         """Split the last axis, which has every state unit end to end."""
         return {name: vector[..., place] for name, place in self.state_places.items()}
 
@@ -112,7 +112,7 @@ class Model:
         starts = joined(self.layout.states[name].initial for name in self.layout.carried)
         return jnp.concatenate([starts, jnp.zeros(self.size - self.carried)])
 
-    def split(self, z: jax.Array) -> tuple[Values, Values]:
+    def split(self, z: jax.Array) -> tuple[ByUnit, ByUnit]:
         """The carried states, and the standardised noise of each error that has a place in z."""
         parts = {name: z[place] for name, place in self.places.items()}
         noises = {name: parts[name][: self.errors[name].size] for name, count in self.links.items() if count}
@@ -120,7 +120,7 @@ class Model:
 
     # The circuit's equations, for any standardised `noises`. Its matrix in `spreads` scales each to the error's own.
 
-    def spreads(self, carried: Values, noises: Values, given: Given) -> Values:
+    def spreads(self, carried: ByUnit, noises: ByUnit, given: Given) -> ByUnit:
         """For each error, a matrix S with SSᵀ as its covariance. It is taken as known, even where states set it."""
         values, spreads = dict(carried), {}
         for state, name in self.layout.causes.items():
@@ -131,14 +131,14 @@ class Model:
             spreads[name] = self._spread(name, values, given, given.vague[state] / per_sample)
         return spreads | {name: self._spread(name, values, given, 0.0) for name in self.rows}
 
-    def values(self, carried: Values, noises: Values, spreads: Values, given: Given) -> Values:
+    def values(self, carried: ByUnit, noises: ByUnit, spreads: ByUnit, given: Given) -> ByUnit:
         """Every state unit's value."""
         values = dict(carried)
         for state, name in self.layout.causes.items():
             values[state] = self._generate(name, values, noises, spreads, given)
         return values
 
-    def motion(self, values: Values, noises: Values, spreads: Values, given: Given) -> jax.Array:
+    def motion(self, values: ByUnit, noises: ByUnit, spreads: ByUnit, given: Given) -> jax.Array:
         """The rates of the carried states, end to end."""
         motions = self.layout.motions
         return joined(
@@ -148,18 +148,18 @@ class Model:
             for state in self.layout.carried
         )
 
-    def prediction(self, name: str, values: Values, given: Given) -> jax.Array:
+    def prediction(self, name: str, values: ByUnit, given: Given) -> jax.Array:
         unit = self.layout.errors[name]
         return unit.predicted({key: self.read(name, ARGUMENT + key, values, given) for key in unit.prediction.shapes})
 
-    def error(self, name: str, values: Values, given: Given) -> jax.Array:
+    def error(self, name: str, values: ByUnit, given: Given) -> jax.Array:
         compared = self.read(name, self.layout.errors[name].compared_port, values, given)
         return compared - self.prediction(name, values, given)
 
-    def precision(self, name: str, values: Values, given: Given, seen: jax.Array | None = None) -> Precision:
+    def precision(self, name: str, values: ByUnit, given: Given, seen: jax.Array | None = None) -> Precision:
         return self.layout.errors[name].precision_at(lambda port: self.read(name, port, values, given), seen)
 
-    def read(self, name: str, port: str, values: Values, given: Given) -> jax.Array:
+    def read(self, name: str, port: str, values: ByUnit, given: Given) -> jax.Array:
         """The sum of what the edges bring to one port of an error unit."""
         total = jnp.zeros(self.layout.errors[name].inputs[port].shape[-1])
         for index, edge in self.layout.into(name, port).items():
@@ -170,11 +170,11 @@ class Model:
             total += edge.weight @ value if edge.weight.ndim else edge.weight * value
         return total
 
-    def sensations(self, values: Values, noises: Values, spreads: Values, given: Given) -> Values:
+    def sensations(self, values: ByUnit, noises: ByUnit, spreads: ByUnit, given: Given) -> ByUnit:
         """What each observation would be."""
         return {sensor: self._generate(name, values, noises, spreads, given) for name, sensor in self.sensors.items()}
 
-    def reports(self, values: Values, given: Given) -> dict[str, Values]:
+    def reports(self, values: ByUnit, given: Given) -> dict[str, ByUnit]:
         """Each error unit's prediction, and for one that compares a value, its error: 0 where data are missing."""
         reports = {name: {"prediction": self.prediction(name, values, given)} for name in self.errors}
         counted = self.counted(given)
@@ -186,18 +186,18 @@ class Model:
 
     # The same, as functions of z
 
-    def spreads_at(self, z: jax.Array, given: Given) -> Values:
+    def spreads_at(self, z: jax.Array, given: Given) -> ByUnit:
         return self.spreads(*self.split(z), given)
 
-    def values_at(self, z: jax.Array, spreads: Values, given: Given) -> Values:
+    def values_at(self, z: jax.Array, spreads: ByUnit, given: Given) -> ByUnit:
         return self.values(*self.split(z), spreads, given)
 
-    def states_at(self, z: jax.Array, spreads: Values, given: Given) -> jax.Array:
+    def states_at(self, z: jax.Array, spreads: ByUnit, given: Given) -> jax.Array:
         """Every state unit's value, end to end."""
         values = self.values_at(z, spreads, given)
         return joined(values[name] for name in self.layout.states)
 
-    def rates(self, z: jax.Array, spreads: Values, given: Given) -> jax.Array:
+    def rates(self, z: jax.Array, spreads: ByUnit, given: Given) -> jax.Array:
         carried, noises = self.split(z)
         rates = [self.motion(self.values(carried, noises, spreads, given), noises, spreads, given)]
         for name, count in self.links.items():
@@ -211,7 +211,7 @@ class Model:
         """z as an interval begins, with new values for the noise that is fresh at each sample."""
         return jnp.where(self.fresh, fresh, z) if self.fresh.any() else z
 
-    def diffusion(self, spreads: Values, given: Given) -> jax.Array:
+    def diffusion(self, spreads: ByUnit, given: Given) -> jax.Array:
         """One column for each source of white noise."""
         blocks = []
         for state in self.layout.carried:
@@ -230,13 +230,13 @@ class Model:
                 blocks.append(jnp.zeros((unit.size, 0)))
         return block_diagonal(blocks)
 
-    def residuals(self, z: jax.Array, spreads: Values, given: Given) -> jax.Array:
+    def residuals(self, z: jax.Array, spreads: ByUnit, given: Given) -> jax.Array:
         """What is left of each measured error once its smooth noise is taken out, end to end."""
         carried, noises = self.split(z)
         values = self.values(carried, noises, spreads, given)
         return joined(self.error(name, values, given) - _noise(name, noises, spreads) for name in self.rows)
 
-    def residual_spread(self, spreads: Values) -> jax.Array:
+    def residual_spread(self, spreads: ByUnit) -> jax.Array:
         """A square root of the residuals' covariance."""
         blocks = []
         for name in self.rows:
@@ -246,7 +246,7 @@ class Model:
                 blocks.append(spreads[name] / (jnp.sqrt(self.dt) if self.errors[name].compared_port == "motion" else 1))
         return block_diagonal(blocks)
 
-    def residual_variances(self, spreads: Values) -> jax.Array:
+    def residual_variances(self, spreads: ByUnit) -> jax.Array:
         """Of each residual's whole noise, smooth or white."""
         return joined((spreads[name] ** 2).sum(axis=1) for name in self.rows)
 
@@ -258,12 +258,12 @@ class Model:
             flags.append(self.errors[name].noise.whole.present & channels_seen(seen))
         return (joined(flags) > 0) & given.wanted
 
-    def _generate(self, name: str, values: Values, noises: Values, spreads: Values, given: Given) -> jax.Array:
+    def _generate(self, name: str, values: ByUnit, noises: ByUnit, spreads: ByUnit, given: Given) -> jax.Array:
         """The value of the compared unit at which an error equals its noise."""
         noise = _noise(name, noises, spreads)
         return (self.prediction(name, values, given) + noise) / self.layout.compared(name)[0].weight
 
-    def _spread(self, name: str, values: Values, given: Given, vague: jax.Array | float) -> jax.Array:
+    def _spread(self, name: str, values: ByUnit, given: Given, vague: jax.Array | float) -> jax.Array:
         """A channel of no precision has the standard deviation `vague`."""
         precision = self.precision(name, values, given)
         std = jnp.where(precision.present, 1 / jnp.where(precision.present, precision.scale, 1.0), vague)
@@ -297,7 +297,7 @@ def _mask(sizes: Mapping[str, int], chosen: Collection[str]) -> np.ndarray:
     return np.array([name in chosen for name, size in sizes.items() for _ in range(size)], bool)
 
 
-def _noise(name: str, noises: Values, spreads: Values) -> jax.Array | float:
+def _noise(name: str, noises: ByUnit, spreads: ByUnit) -> jax.Array | float:
     return spreads[name] @ noises[name] if name in noises else 0.0
 
 

@@ -26,7 +26,7 @@ from msgpass.engine.runner import launch
 from msgpass.solvers.gaussian.claims import advice, gaussian_claims
 from msgpass.solvers.gaussian.filtering import Observer, Usual
 from msgpass.solvers.gaussian.mixture import Mixture
-from msgpass.solvers.gaussian.model import Model, Values
+from msgpass.solvers.gaussian.model import ByUnit, Model
 from msgpass.units.continuous.world import World
 from msgpass.xla import compile_function
 
@@ -79,11 +79,9 @@ class Machine:
     def signals(self, state: RunState) -> Signals:
         return {name: state.units[name] for name in self.program.widths}
 
-    def observe(
-        self, observer: Observer, state: RunState, signals: Signals, index: jax.Array, rows: Values
-    ) -> RunState:
+    def observe(self, network: Network, state: RunState, signals: Signals, index: jax.Array, rows: ByUnit) -> RunState:
         """The run state at the sample of this number, whose data are `rows`."""
-        return begin_sample(observer.model.network, state._replace(units=state.units | signals), index, rows)
+        return begin_sample(network, state._replace(units=state.units | signals), index, rows)
 
     def widths(self, steady: bool) -> dict[str, int]:
         return self.program.widths | {CLOCK: 1 if steady else 3}
@@ -161,10 +159,10 @@ _machine = functools.lru_cache(KEPT)(Machine)
 
 @functools.lru_cache(KEPT)
 def _filter(machine: Machine, steady: bool) -> Loop:
-    def body(constants: Constants, carry: tuple[Signals, Mixture], index: jax.Array, rows: Values) -> tuple:
+    def body(constants: Constants, carry: tuple[Signals, Mixture], index: jax.Array, rows: ByUnit) -> tuple:
         stop = rows.pop(_STOP)[0, 0] > 0
         observer, state = machine.open(constants, steady)
-        state = machine.observe(observer, state, carry[0], index, rows)
+        state = machine.observe(observer.model.network, state, carry[0], index, rows)
         mixture = carry[1].advance(observer, state)
         summary = mixture.summary
         sound = jnp.isfinite(summary.free_energy + summary.means.sum() + summary.variances.sum())

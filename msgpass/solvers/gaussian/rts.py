@@ -20,7 +20,7 @@ from msgpass.numerics.arrays import joined
 from msgpass.numerics.gaussians import Gaussian, unless
 from msgpass.results.trace import Recorded
 from msgpass.solvers.gaussian.filtering import Filter, Steady
-from msgpass.solvers.gaussian.model import Model, Values
+from msgpass.solvers.gaussian.model import ByUnit, Model
 from msgpass.solvers.gaussian.offline import KEPT, Constants, Filtering, Machine, Packed, Signals, diverged, on_host
 from msgpass.solvers.gaussian.update import update
 
@@ -61,7 +61,7 @@ class _Covariance(NamedTuple):
 class _Backward(NamedTuple):
     sources: Array  # (size,): their mean, given the whole record
     covariance: _Covariance
-    vague: Values
+    vague: ByUnit
 
 
 class Smoothed(NamedTuple):
@@ -122,10 +122,11 @@ def _blank_sample(model: Model) -> Filtered:
 def _forward(machine: Machine, carried: Skeleton, steady: bool) -> Loop:
     size, linear = machine.model.size, machine.model.is_linear
 
-    def body(constants: Constants, carry: _Forward, _: jax.Array, rows: Values) -> tuple:
+    def body(constants: Constants, carry: _Forward, _: jax.Array, rows: ByUnit) -> tuple:
         extra = rows.pop(_EXTRA)[0]
         observer, state = machine.open(constants, steady)
-        model, state = observer.model, machine.observe(observer, state, carry.signals, extra[0].astype(int), rows)
+        model = observer.model
+        state = machine.observe(model.network, state, carry.signals, extra[0].astype(int), rows)
         given, own = model.given(state, carry.memory.vague), linear or extra[1] == 0  # on the filter's own path
 
         def full_step(carry: _Forward) -> _Forward:
@@ -162,7 +163,7 @@ def _backward(machine: Machine, carried: Skeleton) -> Loop:
     layout = Skeleton(_blank_sample(machine.model))
     ends = np.cumsum([slot.size for slot in layout.slots])
 
-    def body(constants: Constants, carry: _Backward, _: jax.Array, rows: Values) -> tuple:
+    def body(constants: Constants, carry: _Backward, _: jax.Array, rows: ByUnit) -> tuple:
         parts = jnp.split(rows["filtered"][0], ends[:-1])
         here = layout.fill([part.reshape(slot.shape) for part, slot in zip(parts, layout.slots)])
         observer, state = machine.open(constants)

@@ -10,13 +10,13 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
-from numpy.typing import ArrayLike
 
 from msgpass.circuit import Circuit
 from msgpass.core import checks
 from msgpass.core.errors import DivergenceError, InputError, listing
 from msgpass.core.structure import Skeleton
 from msgpass.core.types import Seed
+from msgpass.data import Times
 from msgpass.data.clock import Clock
 from msgpass.data.records import encode
 from msgpass.engine.loop import Loop
@@ -25,9 +25,12 @@ from msgpass.numerics.linear_flow import radius
 from msgpass.numerics.randomness import sensor_blocks
 from msgpass.numerics.runge_kutta import runge_kutta_rate
 from msgpass.results.fit import Draw
-from msgpass.solvers.gaussian.model import Given, Model, Values
+from msgpass.solvers.gaussian.model import ByUnit, Given, Model
 from msgpass.solvers.gaussian.offline import KEPT, Constants, Machine, Offline
 from msgpass.xla import own_settings
+
+_Inputs = Mapping[str, object]  # the records of known inputs, as the user gave them
+_Arrays = dict[str, np.ndarray]
 
 _LEAST_SUBSTEPS, _MOST_SUBSTEPS = 8, 4096
 _LONGEST_STEP = 0.4  # times the shortest time constant, or the smoothness
@@ -36,9 +39,7 @@ _INDEPENDENT = 13  # smoothnesses, past which the autocorrelation is below 1e-18
 
 
 @own_settings()
-def draw(
-    circuit: Circuit, samples: int, dt: float | None, seed: Seed, times: object, data: Mapping[str, ArrayLike] | None
-) -> Draw:
+def draw(circuit: Circuit, samples: int, dt: float | None, seed: Seed, times: Times, data: _Inputs | None) -> Draw:
     """Ancestral sampling. The motion is integrated by Runge-Kutta, in ever shorter steps until they resolve it."""
     clock, count = Clock(dt, times), checks.whole(samples, "samples")
     offline = Offline(circuit, clock.dt, "sample")
@@ -108,7 +109,7 @@ def _drawn_parameter(model: Model, name: str, random: np.random.Generator) -> np
     raise InputError(f"sample needs one Normal prior for {name!r} to draw it from. Freeze the unit instead.")
 
 
-def _known_inputs(model: Model, data: Mapping[str, ArrayLike], count: int) -> dict[str, np.ndarray]:
+def _known_inputs(model: Model, data: _Inputs, count: int) -> _Arrays:
     takers = {name: unit for name, unit in model.network.units.items() if unit.width and not unit.sensory}
     inputs = encode(takers, data)
     if absent := [name for name, unit in takers.items() if unit.required and name not in inputs]:
@@ -126,9 +127,7 @@ def _smoothness(model: Model, name: str, dt: float) -> float:
     return float(noise.smoothness)
 
 
-def _streams(
-    model: Model, when: np.ndarray, dt: float, substeps: int, inputs: Mapping[str, np.ndarray], seeds: np.ndarray
-) -> dict[str, np.ndarray]:
+def _streams(model: Model, when: np.ndarray, dt: float, substeps: int, inputs: _Arrays, seeds: np.ndarray) -> _Arrays:
     """One row for each step, after a first step of no length. Noise is given at its start, middle and end."""
     count = 1 + (len(when) - 1) * substeps
     halves = np.interp(np.arange(2 * count - 1) / (2 * substeps), np.arange(len(when)), when - when[0])
@@ -171,14 +170,14 @@ def _noise_at(random: np.random.Generator, times: np.ndarray, size: int, smoothn
 
 @functools.lru_cache(KEPT)
 def _loop(machine: Machine) -> Loop:
-    def body(constants: Constants, x: jax.Array, index: jax.Array, rows: Values) -> tuple:
+    def body(constants: Constants, x: jax.Array, index: jax.Array, rows: ByUnit) -> tuple:
         observer, state = machine.open(constants)
         model, step = observer.model, rows["step"][0, 0]
         vague = dict.fromkeys(model.layout.states, jnp.zeros(()))
         given = model.given(state, vague)._replace(known=rows["known"][0], slope=rows["slope"][0])
         ends = np.cumsum([unit.size for unit in model.errors.values()])[:-1]
 
-        def evaluate(at: jax.Array, part: float) -> tuple[Values, Values, Values, Given]:
+        def evaluate(at: jax.Array, part: float) -> tuple[ByUnit, ByUnit, ByUnit, Given]:
             noises = dict(zip(model.errors, jnp.split(rows["noise"].reshape(3, -1)[int(2 * part)], ends)))
             carried = {name: at[model.places[name]] for name in model.layout.carried}
             then = given.earlier((1 - part) * step)

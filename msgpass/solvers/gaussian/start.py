@@ -15,11 +15,10 @@ import numpy as np
 from msgpass.numerics.arrays import joined, value_and_slopes
 from msgpass.numerics.gaussians import ratio
 from msgpass.numerics.linear_flow import linear_flow
-from msgpass.solvers.gaussian.model import Given, Model, Values
+from msgpass.solvers.gaussian.model import ByUnit, Given, Model
 
-_VAGUE = (
-    1e5  # times a state's natural scale: that of its guess, of one sample's drift, or of what a few samples resolve
-)
+# A state's natural scale is that of its guess, of one sample's drift, or of what a few samples can just resolve.
+_VAGUE = 1e5  # times that scale
 _LASTING = 1000  # samples. A state that still remembers its start after these has no typical size
 
 
@@ -51,7 +50,7 @@ def hypotheses(model: Model) -> tuple[Hypothesis, ...]:
     return _LINEAR if model.is_linear else _NONLINEAR
 
 
-def first_variances(model: Model, given: Given) -> tuple[list[jax.Array], Values]:
+def first_variances(model: Model, given: Given) -> tuple[list[jax.Array], ByUnit]:
     """The variances of z at the first sample under each hypothesis, and `Given.vague`."""
     natural, cautious, lasting = _scales(model, given)
     stated = {name: model.layout.states[name].initial_variance for name in model.layout.carried}
@@ -100,7 +99,7 @@ def _scales(model: Model, given: Given) -> tuple[jax.Array, ...]:
     return jax.lax.stop_gradient((jnp.sqrt(natural), jnp.sqrt(jnp.where(guess != 0, own, natural)), lasting))
 
 
-def _drift(model: Model, state: str, spreads: Values) -> jax.Array:
+def _drift(model: Model, state: str, spreads: ByUnit) -> jax.Array:
     """The variance that its noise adds to a state in one sample."""
     layout = model.layout
     if state in layout.causes:

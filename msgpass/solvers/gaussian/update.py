@@ -11,7 +11,7 @@ import numpy as np
 from msgpass.core.types import Array
 from msgpass.numerics.arrays import value_and_slopes
 from msgpass.numerics.gaussians import Gaussian, ratio, regress, substitute
-from msgpass.solvers.gaussian.model import Given, Model, Values
+from msgpass.solvers.gaussian.model import ByUnit, Given, Model
 
 _MOST_ITERATIONS = 60
 _SETTLED = 1e-2  # in standard deviations of the noise: how far the residuals may be from their linearisation
@@ -44,7 +44,7 @@ class Posterior(NamedTuple):
     surprise: Surprise
 
 
-def condition(model: Model, prior: Gaussian, given: Given, point: jax.Array, spreads: Values) -> Posterior:
+def _condition(model: Model, prior: Gaussian, given: Given, point: jax.Array, spreads: ByUnit) -> Posterior:
     """With the residuals linearised at `point`. A smoother augments the prior with rows past z."""
     counted = model.counted(given)
     residuals, slopes = value_and_slopes(lambda z: model.residuals(z, spreads, given), point)
@@ -70,7 +70,7 @@ def update(model: Model, prior: Gaussian, given: Given, point: jax.Array, search
     """
     spreads, size = model.spreads_at(point, given), model.size
     if model.senses_are_affine:
-        return condition(model, prior, given, point, spreads)
+        return _condition(model, prior, given, point, spreads)
     counted, noise = model.counted(given), model.residual_variances(spreads)
 
     def residuals(z: jax.Array) -> jax.Array:
@@ -81,7 +81,7 @@ def update(model: Model, prior: Gaussian, given: Given, point: jax.Array, search
 
     def iterate(loop: tuple[Any, ...]) -> tuple[Any, ...]:
         count, _, point, relaxation, last, _ = loop
-        result = condition(model, prior, given, point, spreads)
+        result = _condition(model, prior, given, point, spreads)
         step = result.belief.mean - point
         here, expected = jax.jvp(residuals, (point,), (step,))
 
@@ -97,7 +97,7 @@ def update(model: Model, prior: Gaussian, given: Given, point: jax.Array, search
         settled = jnp.logical_not(search) | (bend(1.0) <= _SETTLED**2)
         return count + 1, settled, point + share * step, relaxation, step, result
 
-    empty = jax.tree.map(jnp.zeros_like, jax.eval_shape(lambda: condition(model, prior, given, point, spreads)))
+    empty = jax.tree.map(jnp.zeros_like, jax.eval_shape(lambda: _condition(model, prior, given, point, spreads)))
     _, settled, point, _, _, result = jax.lax.while_loop(
         lambda loop: (loop[0] < _MOST_ITERATIONS) & ~loop[1], iterate, (0, False, point, 1.0, jnp.zeros(size), empty)
     )

@@ -94,9 +94,8 @@ class ChoosingFactor(Variant, Factor):
         if free := tuple(axis for axis in self.chosen_axes if axis not in known):
             # A table with no open axis is the same for every choice.
             around = [table for table in self.around(inbox, context) if set(table.scope) - set(known)]
-            known |= _choose(
-                self.contract(self.cases(state, inbox, context), around, free, known, context), free, state
-            )
+            logs = self.contract(self.cases(state, inbox, context), around, free, known, context)
+            known |= _choose(logs, free, state)
         return state | self.messages(inwards, state, inbox, context) | {"choice": _as_vector(known, self.chosen_axes)}
 
     def send(self, port: str, state: Fields, inbox: Inbox, context: Context) -> Any:

@@ -8,8 +8,6 @@ from msgpass.core.context import Context
 from msgpass.core.ports import Inbox
 from msgpass.core.unit import Fields
 from msgpass.solvers.discrete.kernels.common import FUTURE, FixedTables, SweptTransition
-from msgpass.units.categorical.factor import Factor
-from msgpass.units.categorical.node import Variant
 
 
 class ForwardTransition(SweptTransition):
@@ -24,12 +22,6 @@ class ForwardTransition(SweptTransition):
     def report(self, state: Fields, inbox: Inbox, context: Context) -> Fields:
         kept = [self.remembered(port, state, inbox, context).ravel() for port in self.place.memories]
         return super().report(state, inbox, context) | ({"memory": jnp.concatenate(kept)} if kept else {})
-
-
-class Predicting(Variant, Factor):
-    """For a forecast, which stores what the likelihoods predict."""
-
-    stored = ("converged", "prediction", "prediction_std")
 
 
 FORWARD = (ForwardTransition, FixedTables)
