@@ -28,7 +28,7 @@ class Rectified(mp.Cause):
         (two_levels().lesion("x0", "x0"), "from 'x0' to itself is lesioned"),
         (two_levels().scale("e_y", "e_y", 2.0), "from 'e_y' to itself is lesioned or scaled"),
         (two_levels().scale("e_v0", "x1", 0.5), "between 'x1' and 'e_v0' are scaled, or do not match"),
-        (changed(lambda c: c.connect("x1", "x1", -1)), "from 'x1' to 'x1' is a raw connection"),
+        (changed(lambda c: c.connect("x1", "x1", -1)), "from 'x1' to itself is a raw connection"),
         (changed(lambda c: c.pace("x1", every=2)), "'x1' has a pace of its own"),
         (changed(lambda c: c.add("r", Rectified([0.0]))), "'r' .* has equations of its own"),
         (changed(lambda c: c.add("again", mp.Error("x1", motion=True))), "motion of 'x1' must have one prediction"),
