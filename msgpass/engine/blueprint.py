@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Iterable
+from collections.abc import Hashable, Iterable
 from typing import Any
 
 import jax
@@ -14,12 +14,14 @@ from msgpass.core.errors import DivergenceError, InputError, StoppedError, about
 from msgpass.core.schedule import arrangement_of
 from msgpass.core.structure import Skeleton
 from msgpass.core.unit import Description
-from msgpass.engine.grouping import Grouping, can_group
-from msgpass.engine.wiring import Routes, Wiring
+from msgpass.engine.partition import Partition, runs_as_populations
+from msgpass.engine.wiring import Packed, Routes, Wiring
 from msgpass.tracing.function import TracedFunction
 
 
 class Blueprint:
+    """A checked snapshot of a circuit, from which every run and solver starts. The circuit caches it until edited."""
+
     @classmethod
     def of(cls, circuit: Circuit) -> Blueprint:
         if not isinstance(circuit, Circuit):
@@ -46,28 +48,24 @@ class Blueprint:
         self._own_schedule = circuit.has_own_schedule
         self.takers = {name: unit for name, unit in self.units.items() if unit.width}
         self.has_shortcut = any(unit.has_shortcut for unit in self.units.values())
-        self.launches: dict[Any, Any] = {}
+        self.launches: dict[Hashable, Any] = {}  # the runner's cache
         parts = [*{id(unit): unit for unit in self.units.values()}.values(), self.wiring.paces]
         functions = (leaf for leaf in jax.tree.leaves(parts) if isinstance(leaf, TracedFunction))
         self._functions = list({id(function): function for function in functions if function.reads_outside}.values())
 
     @functools.cached_property
-    def grouping(self) -> Grouping | None:
-        return Grouping(self.wiring, self.routes) if not self._own_schedule and can_group(self.wiring) else None
+    def partition(self) -> Partition | None:
+        """The circuit as populations, where it is large and can run that way."""
+        is_possible = not self._own_schedule and runs_as_populations(self.wiring)
+        return Partition(self.wiring, self.routes) if is_possible else None
 
     @functools.cached_property
     def descriptions(self) -> dict[str, Description]:
         return {name: unit.describe() for name, unit in self.units.items()}
 
     @functools.cached_property
-    def packed(self) -> tuple[Skeleton, list[Any]]:
-        """The structure, and the numbers."""
-        return _packed(self.wiring)
-
-    @functools.cached_property
-    def packed_groups(self) -> tuple[Skeleton, list[Any]]:
-        assert self.grouping is not None
-        return _packed(self.grouping.wiring)
+    def packed(self) -> tuple[Skeleton, Packed]:
+        return self.wiring.packed()
 
     def kept(self, record: Iterable[str] | None) -> tuple[str, ...] | None:
         """The units that a call's `record=` names."""
@@ -77,11 +75,12 @@ class Blueprint:
         return names
 
     def check_functions(self) -> None:
+        """Refuse to go on if a variable that a user's function reads has changed since it was traced."""
         for function in self._functions:
             function.check_unchanged()
 
     def failure(self, faults: np.ndarray, sample: int, time: float, advice: str = "") -> StoppedError:
-        """`advice` is the rule's, and is given where the run has diverged."""
+        """The error for the highest fault code. The rule's `advice` is added where the run has diverged."""
         name = self.wiring.names[faults.argmax()]
         error = self.units[name].explain(int(faults.max()), name, f"sample {sample} (time {time:g})")
         if advice and isinstance(error, DivergenceError):
@@ -93,8 +92,3 @@ class Blueprint:
         error.args = (f"{error} Its inputs come from {listing(sources, 8)}.",)
         error.unit, error.sample = name, sample
         return error
-
-
-def _packed(wiring: Wiring) -> tuple[Skeleton, list[Any]]:
-    skeleton = Skeleton(wiring)
-    return skeleton, skeleton.pack(wiring, np)

@@ -6,22 +6,24 @@ import functools
 import itertools
 import threading
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax.typing import ArrayLike
 
 from msgpass.core.checks import MOST_VALUES
 from msgpass.core.errors import InputError
 from msgpass.core.progress import Progress
 from msgpass.core.structure import Skeleton
 from msgpass.core.threads import CORES, WORTH_THREADS, on_cores
+from msgpass.core.types import Array
 from msgpass.data.records import POSITION
 from msgpass.data.rows import aligned_zeros, fill
-from msgpass.engine.body import Body, SampleWork
-from msgpass.xla import MOST_DATA_VALUES, compile_function
+from msgpass.engine.wiring import Packed
+from msgpass.xla import MOST_DATA_VALUES, Jaxpr, compile_function, prune
 
 _CHUNK_VALUES = 2**17  # enough to dwarf the cost of a call, and few enough to stay in the processor's cache
 _DATA_VALUES = min(_CHUNK_VALUES, MOST_DATA_VALUES)
@@ -32,11 +34,15 @@ _HEAD = 2  # numbers in front of a chunk's data: its first sample, and its lengt
 
 # Samples down the rows, or several such blocks side by side. One that ends early repeats its last row.
 Stream = np.ndarray | list[np.ndarray]
+_Turn = tuple[jax.Array, Packed, jax.Array, Packed]  # samples done, the live carry, the records, the faults
+
+# (constants, carry, the sample's number, its rows by stream) -> (carry, record, fault codes)
+SampleWork = Callable[[Any, Any, jax.Array, dict[str, jax.Array]], tuple[object, object, Sequence[ArrayLike]]]
 
 
 class LoopResult(NamedTuple):
     record: Any  # the body's record, with the samples that were finished as its first axis
-    carry: list[Any]  # packed. Parts on which neither records nor faults depend keep their first value
+    carry: Packed  # the parts on which neither records nor faults depend keep their first value
     done: int
     faults: np.ndarray | None  # the codes at sample `done`, if any was not 0
     interrupted: bool
@@ -49,16 +55,66 @@ class LoopResult(NamedTuple):
 
 
 class Sequel(NamedTuple):
-    """A cheaper step, with the same record, that takes over for good once the carry allows it."""
+    """A cheaper step with the same record, such as a steady-state filter. It takes over for good once it is ready."""
 
-    is_ready: Callable[[Any, Any], Any]  # of the constants and the carry
+    is_ready: Callable[[Any, Any], jax.Array | bool]  # of the constants and the carry
     step: SampleWork
+
+
+class _Body:
+    """One sample's work, traced once, with dead code and dead state eliminated.
+
+    It carries only the state on which records and faults depend, and reads only the `streams` that those need.
+    Most messages are sent before they are read, and much else serves only fields that this loop does not record.
+    """
+
+    def __init__(self, step: SampleWork, constants: Skeleton, carry: Skeleton, rows: Mapping[str, np.ndarray]) -> None:
+        def flat(fixed: Packed, carried: Packed, index: jax.Array, data: list[jax.Array]) -> tuple[Packed, ...]:
+            after, record, faults = step(constants.fill(fixed), carry.fill(carried), index, dict(zip(rows, data)))
+            record = jax.tree.map(lambda leaf: jnp.asarray(leaf, float), record)
+            self._record = Skeleton(record)
+            return carry.arrays(after), self._record.arrays(record), [jnp.asarray(codes, int) for codes in faults]
+
+        traced = Jaxpr.of(flat, constants.slots, carry.slots, np.zeros((), int), list(rows.values()))
+        _, record, self._faults = traced.shapes
+        # Each sample's record is one row, in which its arrays lie end to end.
+        *self.record_starts, self.record_size = itertools.accumulate((part.size for part in record), initial=0)
+        fixed, carried = len(constants.slots), len(carry.slots)
+        results = [True] * (len(record) + len(self._faults))
+        self._live = [False] * carried  # grows to a fixed point: whatever a live part of the carry reads is live too
+        while (read := prune(traced, [*self._live, *results])[1])[fixed : fixed + carried] != self._live:
+            self._live = read[fixed : fixed + carried]
+        self.streams = list(itertools.compress(rows, read[fixed + carried + 1 :]))
+        kept = [*[True] * fixed, *self._live, True, *read[fixed + carried + 1 :]]
+        self._program = prune(traced, [*self._live, *results], kept)[0]
+
+    def advance(self, constants: Packed, live: Packed, index: jax.Array, streams: Packed) -> tuple[Packed, ...]:
+        """The live carry, the record and the faults."""
+        results = self._program(*constants, *live, index, *streams)
+        ends = len(live), len(live) + len(self.record_starts)
+        return results[: ends[0]], results[ends[0] : ends[1]], results[ends[1] :]
+
+    def unpack_records(self, rows: np.ndarray) -> Any:
+        """The record's tree, of views that have the samples as their first axis."""
+        places = zip(self.record_starts, self._record.slots)
+        return self._record.fill([rows[:, at : at + slot.size].reshape(len(rows), *slot.shape) for at, slot in places])
+
+    def live(self, carry: Packed) -> Packed:
+        return list(itertools.compress(carry, self._live))
+
+    def no_faults(self) -> Packed:
+        return [jnp.zeros(codes.shape, int) for codes in self._faults]
+
+    def whole(self, live: Packed, first: Packed) -> list[Array]:
+        """The carry, in which all that is not live keeps its first value."""
+        rest = iter(live)
+        return [next(rest) if is_live else leaf for leaf, is_live in zip(first, self._live)]
 
 
 class _Span:
     """Samples that one thread runs in order."""
 
-    def __init__(self, first: int, end: int, carry: list[Any]) -> None:
+    def __init__(self, first: int, end: int, carry: Packed) -> None:
         self.first, self.done, self.end, self.carry = first, first, end, carry
         self.faults: np.ndarray | None = None
 
@@ -80,23 +136,22 @@ class Loop:
         restarts: bool = False,
         sequel: Sequel | None = None,
     ) -> None:
-        shapes = {name: (1 + margin, width) for name, width in widths.items()}
-        body = Body(step, constants, carry, shapes)
-        stages = [(body, sequel), *([(Body(sequel.step, constants, carry, shapes), None)] if sequel else [])]
-        self._margin, self._record = margin, body.record
+        examples = {name: np.zeros((1 + margin, width)) for name, width in widths.items()}
+        body = _Body(step, constants, carry, examples)
+        stages = [(body, sequel), *([(_Body(sequel.step, constants, carry, examples), None)] if sequel else [])]
+        self._margin, self._body, self._restarts = margin, body, restarts
         self._widths = {name: widths[name] for name in body.streams} | ({POSITION: 1} if restarts else {})
-        self._restarts = restarts
         self._width = sum(self._widths.values())
-        self._most_rows = _chunk_rows(self._width, body.record.size)
+        self._most_rows = _chunk_rows(self._width, body.record_size)
         self._row_seconds = _CHUNK_SECONDS / _FIRST_ROWS  # as last measured
         self._buffers: list[np.ndarray] = []
 
-        def chunk(packed_constants: Any, packed_carry: Any, data: Any, *first_carry: Any) -> tuple[Any, Any, Any]:
+        def chunk(numbers: Packed, packed_carry: Packed, data: jax.Array, *first_carry: Packed) -> tuple[Any, ...]:
             begin, count = data[:_HEAD].astype(int)
-            fixed = constants.split(packed_constants)
+            fixed = constants.split(numbers)
             fresh = body.live(carry.split(*first_carry)) if restarts else []
 
-            def turn(body: Body, loop: tuple[Any, ...]) -> tuple[Any, ...]:
+            def turn(stage: _Body, loop: _Turn) -> _Turn:
                 i, live, records, _ = loop
                 rows = jax.lax.dynamic_slice_in_dim(
                     data, _HEAD + i * self._width, (1 + margin) * self._width, allow_negative_indices=False
@@ -106,43 +161,40 @@ class Loop:
                 index = streams[POSITION][0, 0].astype(int) if restarts else begin + i
                 if restarts:
                     live = [jnp.where(index == 0, first, now) for first, now in zip(fresh, live)]
-                live, record, faults = body.advance(fixed, live, index, [streams[name] for name in body.streams])
-                for part, start in zip(record, self._record.starts):
+                live, record, faults = stage.advance(fixed, live, index, [streams[name] for name in stage.streams])
+                for part, start in zip(record, body.record_starts):
                     records = jax.lax.dynamic_update_slice_in_dim(
-                        records, part.ravel(), i * self._record.size + start, 0, allow_negative_indices=False
+                        records, part.ravel(), i * body.record_size + start, 0, allow_negative_indices=False
                     )
                 return i + 1, live, records, faults
 
-            def goes_on(body: Body, until: Sequel | None, before: list[Any], loop: tuple[Any, ...]) -> Any:
+            def goes_on(stage: _Body, until: Sequel | None, before: Packed, loop: _Turn) -> jax.Array:
                 is_sound = (loop[0] < count) & (sum(codes.sum() for codes in loop[3]) == 0)
                 if until is None:
                     return is_sound
-                return is_sound & ~until.is_ready(constants.fill(fixed), carry.fill(body.whole(loop[1], before)))
+                return is_sound & ~until.is_ready(constants.fill(fixed), carry.fill(stage.whole(loop[1], before)))
 
-            i, state, faults = 0, carry.split(packed_carry), body.no_faults()
-            records = jnp.zeros(self._most_rows * self._record.size)
+            i, state, faults = jnp.array(0), carry.split(packed_carry), body.no_faults()
+            records = jnp.zeros(self._most_rows * body.record_size)
             for stage, until in stages:
-                i, live, records, faults = jax.lax.while_loop(
-                    functools.partial(goes_on, stage, until, state),
-                    functools.partial(turn, stage),
-                    (i, stage.live(state), records, faults),
-                )
+                test, work = functools.partial(goes_on, stage, until, state), functools.partial(turn, stage)
+                i, live, records, faults = jax.lax.while_loop(test, work, (i, stage.live(state), records, faults))
                 state = stage.whole(live, state)
             return carry.join(state), records, jnp.concatenate([jnp.ravel(part) for part in (i, *faults)])
 
-        self._chunk = compile_function(
-            chunk, constants.packed_slots, carry.packed_slots, self._buffer(), *[carry.packed_slots] * restarts
-        )
+        first_carry = [carry.packed_slots] if restarts else []
+        self._chunk = compile_function(chunk, constants.packed_slots, carry.packed_slots, self._buffer(), *first_carry)
 
-    def run(self, constants: list[Any], carry: list[Any], streams: Mapping[str, Stream], count: int) -> LoopResult:
-        width = self._record.size
+    def run(self, constants: Packed, carry: Packed, streams: Mapping[str, Stream], count: int) -> LoopResult:
+        width = self._body.record_size
         if count * width > MOST_VALUES:
             raise InputError(
                 f"Recording {count:,} samples of {width:,} values is past the limit of {MOST_VALUES:,} in "
                 "all. Name the units to keep with record=[...], or split the record."
             )
         records, stop = np.empty((count, width)), threading.Event()
-        blocks = [block for name in self._widths for block in _blocks(streams[name])]
+        read = (streams[name] for name in self._widths)
+        blocks = [block for stream in read for block in (stream if isinstance(stream, list) else [stream])]
         spans = [_Span(first, last, carry) for first, last in itertools.pairwise(self._cuts(blocks, count))]
 
         def run_span(span: _Span) -> _Span:
@@ -172,7 +224,7 @@ class Loop:
             stop.set()
         last = next((span for span in spans if span.done < span.end), spans[-1])
         done = last.done
-        return LoopResult(self._record.unpack(records[:done]), last.carry, done, last.faults, interrupted)
+        return LoopResult(self._body.unpack_records(records[:done]), last.carry, done, last.faults, interrupted)
 
     def _cuts(self, blocks: list[np.ndarray], count: int) -> list[int]:
         """Where the spans begin and end. Only records that restart can be run apart."""
@@ -183,7 +235,7 @@ class Loop:
         return sorted(set(starts[np.searchsorted(starts, np.linspace(0, count, pieces + 1))].tolist()))
 
     def _buffer(self) -> np.ndarray:
-        """One that no other run is using."""
+        """A buffer for a chunk's data, which no other thread is using."""
         try:
             return self._buffers.pop()
         except IndexError:
@@ -194,7 +246,3 @@ def _chunk_rows(data: int, record: int) -> int:
     """Wide rows may outgrow the cache, so that the cost of a call is still shared among enough of them."""
     rows = min(_MOST_ROWS, _CHUNK_VALUES // max(record, 1), _DATA_VALUES // max(data, 1))
     return max(rows, _FEWEST_ROWS, min(_ENOUGH_ROWS, 2 * _CHUNK_VALUES // max(data, record, 1)))
-
-
-def _blocks(stream: Stream) -> list[np.ndarray]:
-    return stream if isinstance(stream, list) else [stream]

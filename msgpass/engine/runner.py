@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Collection, Mapping
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import numpy as np
@@ -14,11 +14,12 @@ from msgpass.core.structure import Skeleton
 from msgpass.core.unit import NOT_FINITE, Unit
 from msgpass.data.records import CLOCK, POSITION
 from msgpass.engine.blueprint import Blueprint
-from msgpass.engine.grouped import GroupedProgram
 from msgpass.engine.loop import LoopResult
+from msgpass.engine.population_program import PopulationProgram
 from msgpass.engine.program import Program
 from msgpass.engine.recording import Selection
 from msgpass.engine.rule import Rule
+from msgpass.engine.wiring import Packed
 from msgpass.xla import own_settings
 
 _MOST_SINGLE_UNITS = 2000
@@ -31,10 +32,10 @@ _program = functools.lru_cache(_KEPT_PROGRAMS)(Program)
 class Launch(NamedTuple):
     """A program with the packed numbers that start a run."""
 
-    program: Program | GroupedProgram
-    constants: list[Any]
-    state: list[Any]
-    settings: list[Any]  # the packed rule and interval
+    program: Program | PopulationProgram
+    constants: Packed
+    state: Packed
+    settings: Packed  # the packed rule and interval
     rule: Rule  # with whatever it left to the circuit decided
     careful: bool
 
@@ -45,6 +46,7 @@ class Launch(NamedTuple):
 
 
 def launch(blueprint: Blueprint, rule: Rule, dt: float, *, careful: bool) -> Launch:
+    """Choose the rule's form and its learner for this circuit, and compute the state before the first sample."""
     if not isinstance(rule, Rule):
         raise InputError(f"rule must be a rule, such as mp.Flow() or mp.Euler(), not {rule!r}.")
     leaves, layout = jax.tree.flatten(rule)
@@ -61,17 +63,17 @@ def _start(blueprint: Blueprint, rule: Rule, dt: float, careful: bool) -> Launch
     skeleton = Skeleton(setup := (rule, np.array(dt)))
     settings = skeleton.pack(setup, np)
     merges = rule.takes_populations and not (rule.learner and rule.learner.reads_whole_circuit)
-    grouping = blueprint.grouping if merges else None
-    if grouping is None and len(blueprint.units) > _MOST_SINGLE_UNITS:
+    partition = blueprint.partition if merges else None
+    if partition is None and len(blueprint.units) > _MOST_SINGLE_UNITS:
         raise InputError(
             f"The circuit's {len(blueprint.units):,} units would be compiled one by one, and the limit for that is "
             f"{_MOST_SINGLE_UNITS:,}. Larger circuits need Flow or Euler, the derived schedule, no conditions, and "
             "only the built-in continuous units."
         )
-    structure, values = blueprint.packed if grouping is None else blueprint.packed_groups
+    structure, values = (partition or blueprint).packed
     compiled = _program(structure, skeleton, careful)
     constants, state = compiled.start(values, settings)
-    program = compiled if grouping is None else GroupedProgram(compiled, grouping, blueprint.wiring)
+    program = compiled if partition is None else PopulationProgram(compiled, partition, blueprint.wiring)
     return Launch(program, constants, state, settings, rule, careful)
 
 
@@ -80,7 +82,7 @@ def run_record(
     blueprint: Blueprint,
     rule: Rule,
     dt: float,
-    streams: Mapping[str, Any],
+    streams: Mapping[str, np.ndarray],
     count: int,
     selection: Selection,
     *,
@@ -90,11 +92,11 @@ def run_record(
 ) -> tuple[Launch, LoopResult]:
     """Perform the schedule on `count` samples, or until a unit reports a fault.
 
-    Unless `careful`, units may take their shortcuts, and any fault then repeats the run without them. The shortcuts
-    check only the beliefs for underflow, so other fields are always computed carefully. `varying` names the units that
-    have records, where the rule may settle. `units` have the structure of the blueprint's own, and other values.
+    Unless `careful`, categorical units work with probabilities, and any fault then repeats the run in logs. Only the
+    beliefs are checked for underflow, so other fields always use logs. `varying` names the units that have records;
+    giving it lets the rule pass to a steady-state gain. `units` replace the blueprint's own, whose structure they have.
     """
-    steady = np.shape(streams[CLOCK])[1] == 1
+    steady, restarts = np.shape(streams[CLOCK])[1] == 1, POSITION in streams
 
     def attempt(careful: bool, count: int, *, explaining: bool = False) -> tuple[Launch, LoopResult]:
         started = launch(blueprint, rule, dt, careful=careful)
@@ -104,14 +106,12 @@ def run_record(
             values = blueprint.packed[0].pack(blueprint.wiring._replace(units=tuple(units)), np)
             constants, state = started.program.start(values, started.settings)
         settles = steady and varying is not None and started.rule.may_settle(varying)
-        loop = started.program.loop(
-            selection, steady=steady, restarts=POSITION in streams, explaining=explaining, settles=settles
-        )
-        return started, loop.run(constants, state, streams, count)
+        loop = started.program.loop(selection, restarts, steady=steady, explaining=explaining, settled=settles)
+        return started, loop(constants, state, streams, count)
 
-    hasty = blueprint.has_shortcut and selection.group == "beliefs" and not careful
-    started, outcome = attempt(not hasty, count)
-    if hasty and outcome.faults is not None:
+    tries_shortcuts = blueprint.has_shortcut and selection.group == "beliefs" and not careful
+    started, outcome = attempt(not tries_shortcuts, count)
+    if tries_shortcuts and outcome.faults is not None:
         started, outcome = attempt(True, count)
     if outcome.faults is not None and outcome.faults.max() == NOT_FINITE:
         explained = attempt(True, outcome.done + 1, explaining=True)[1]

@@ -5,25 +5,30 @@ from __future__ import annotations
 import functools
 import struct
 from collections.abc import Callable
-from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
 from msgpass.data.rows import aligned_zeros
+from msgpass.engine.wiring import Packed
 from msgpass.xla import compile_function, own_settings
 
+# (constants, state, the rows as one flat list) -> (state, outcome)
+SampleCall = Callable[[Packed, Packed, list[float]], tuple[Packed, np.ndarray]]
+_Slots = list[jax.ShapeDtypeStruct]
+_Traced = Callable[..., tuple[Packed, jax.Array]]
 
-def compile_step(step: Callable[..., Any], constants: list[Any], state: list[Any], rows: Any) -> Callable[[], Any]:
-    """Compile (constants, state, rows) -> (state, vector). The result makes such a function for each caller.
 
-    That function takes `rows` as one flat list, returns the vector in NumPy, and may be called under any JAX settings.
+def compile_step(step: _Traced, constants: _Slots, state: _Slots, rows: np.ndarray) -> Callable[[], SampleCall]:
+    """Compile (constants, state, rows) -> (state, vector). The other arguments give the shapes.
+
+    The result makes a `SampleCall` for each caller, since each has a buffer. It works under any JAX settings.
     """
     if jax.default_backend() != "cpu" or len(constants) > 1 or len(state) > 1:  # large arrays are best not copied
         compiled = compile_function(step, constants, state, rows)
 
-        def call(fixed: list[Any], before: list[Any], window: list[float]) -> tuple[list[Any], np.ndarray]:
+        def call(fixed: Packed, before: Packed, window: list[float]) -> tuple[Packed, np.ndarray]:
             with own_settings():
                 after, outcome = compiled(fixed, before, np.array(window, float).reshape(rows.shape))
             return after, np.asarray(outcome)
@@ -31,7 +36,7 @@ def compile_step(step: Callable[..., Any], constants: list[Any], state: list[Any
         return lambda: call
     sizes = constants[0].size, state[0].size, rows.size
 
-    def flat(halves: Any) -> Any:
+    def flat(halves: jax.Array) -> jax.Array:
         fixed, before, window = jnp.split(jax.lax.bitcast_convert_type(halves, float), np.cumsum(sizes[:-1]))
         (after,), outcome = step([fixed], [before], window.reshape(rows.shape))
         return jnp.concatenate([after, outcome])
@@ -41,14 +46,14 @@ def compile_step(step: Callable[..., Any], constants: list[Any], state: list[Any
     return functools.partial(_caller, compile_function(flat, halves, inline=True), *sizes)
 
 
-def _caller(compiled: Callable[..., Any], constants: int, state: int, rows: int) -> Callable[..., Any]:
+def _caller(compiled: Callable[..., jax.Array], constants: int, state: int, rows: int) -> SampleCall:
     """Fills one vector in place, since allocating it would add a third to the cost of the call."""
     vector = aligned_zeros(constants + state + rows)
     halves, carried = vector.view(np.uint32).reshape(-1, 2), vector[constants : constants + state]
     put_rows = functools.partial(struct.Struct(f"{rows}d").pack_into, vector.data, 8 * (constants + state))
     held = None
 
-    def call(fixed: list[Any], before: list[Any], window: list[float]) -> tuple[list[Any], np.ndarray]:
+    def call(fixed: Packed, before: Packed, window: list[float]) -> tuple[Packed, np.ndarray]:
         nonlocal held
         if fixed is not held:
             vector[:constants], held = fixed[0], fixed
@@ -56,7 +61,7 @@ def _caller(compiled: Callable[..., Any], constants: int, state: int, rows: int)
         put_rows(*window)
         try:
             result = np.asarray(compiled(halves))
-        except Exception:  # the user's checks for infinities or transfers. Suspending them first would cost every step
+        except Exception:  # JAX's checks for infinities or transfers are on. Always suspending them would be slow
             with own_settings():
                 result = np.asarray(compiled(halves))
         return [result[:state]], result[state:]

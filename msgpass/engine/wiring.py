@@ -6,10 +6,16 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
+import numpy as np
+
 from msgpass.circuit.pace import Pace
 from msgpass.core.ports import Edge
 from msgpass.core.schedule import Step
+from msgpass.core.structure import Skeleton
+from msgpass.core.types import Array
 from msgpass.core.unit import Unit
+
+Packed = Sequence[Array]  # the numbers of a tree, as `Skeleton.pack` gives them
 
 
 class Wiring(NamedTuple):
@@ -30,6 +36,11 @@ class Wiring(NamedTuple):
     def learned(self) -> list[str]:
         """The parameters and log precisions that are not frozen."""
         return [name for name, unit in self.by_name.items() if unit.parameter_like and not getattr(unit, "frozen", 0)]
+
+    def packed(self) -> tuple[Skeleton, Packed]:
+        """The structure, which is compiled, and the numbers, which are passed in."""
+        skeleton = Skeleton(self)
+        return skeleton, skeleton.pack(self, np)
 
 
 class Routes:

@@ -1,8 +1,6 @@
-"""What `Flow` and `Euler` share: both follow the circuit's own flow, at a gain."""
+"""What `Flow` and `Euler` share: gradient descent on the free energy, with Laplace standard deviations."""
 
 from __future__ import annotations
-
-from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -13,7 +11,6 @@ from msgpass.core.errors import InputError
 from msgpass.engine.network import Network, RunState
 from msgpass.engine.rule import Rule
 from msgpass.rules.coordinates import Coordinates
-from msgpass.rules.residuals import whitened_errors
 from msgpass.units.continuous.state import State
 
 MOST_JOINT_VALUES = 2000
@@ -31,26 +28,27 @@ class Descent(Rule):
     def arguments(self) -> dict[str, object]:
         return super().arguments() | ({"gain": None} if self.gain_is_default else {})
 
-    def spread(self, network: Network, state: RunState) -> dict[str, Any]:
-        return curvature_spread(network, state)
+    def spread(self, network: Network, state: RunState) -> dict[str, jax.Array]:
+        return laplace_std(network, state)
 
-    def gains(self, network: Network, state: RunState) -> dict[str, Any]:
-        def diagonal(unit: State, _: Any) -> Any:
+    def gains(self, network: Network, state: RunState) -> dict[str, jax.Array]:
+        def diagonal(unit: State, _: object) -> jax.Array:
             return jnp.full((1, unit.initial.size), unit.stated_gain(self))
 
         return {name: network.units[name].each(diagonal) for name in network.of_kind(State)}
 
-    def posterior(self, network: Network, state: RunState, name: str) -> tuple[Any, Any]:
+    def posterior(self, network: Network, state: RunState, name: str) -> tuple[jax.Array, jax.Array]:
+        """By one Gauss-Newton step in all the beliefs."""
         beliefs = Coordinates.inferred(network, state)
-        slopes, errors = jax.lax.stop_gradient((_slopes(network, state, beliefs), whitened_errors(network, state)))
+        slopes, errors = jax.lax.stop_gradient((_slopes(network, state, beliefs), network.whitened_errors(state)))
         root, lengths = _scaled_root(slopes)
         root /= lengths[:, None]
         rows = root[beliefs.split(np.arange(beliefs.size))[name]["mean"].ravel()]
         return -rows @ (errors @ (slopes @ root)), rows @ rows.T
 
 
-def curvature_spread(network: Network, state: RunState) -> dict[str, Any]:
-    """From (Σ ε_μᵀ Π~ ε_μ)⁻¹ over the surviving prediction edges; infinite where that is singular."""
+def laplace_std(network: Network, state: RunState) -> dict[str, jax.Array]:
+    """Laplace's standard deviations, from (Σ ε_μᵀ Π~ ε_μ)⁻¹ over the uncut edges; infinite where it is singular."""
     beliefs = Coordinates.inferred(network, state)
     if not beliefs.size:
         return {}
@@ -59,15 +57,19 @@ def curvature_spread(network: Network, state: RunState) -> dict[str, Any]:
             f"Standard deviations need the joint curvature of all beliefs, which hold {beliefs.size:,} values, "
             f"past the limit of {MOST_JOINT_VALUES:,}. Read the means alone, or run a smaller part of the circuit."
         )
-    std = _marginal_std(_slopes(network, state, beliefs))
+    root, lengths = _scaled_root(_slopes(network, state, beliefs))
+    covariance = root @ root.T
+    variance = jnp.diag(covariance)
+    owed_to_ridge = _RIDGE**2 * (covariance**2).sum(axis=1)
+    std = jnp.where(owed_to_ridge > variance / 2, jnp.inf, jnp.sqrt(variance) / lengths)
     return {name: fields["mean"] for name, fields in beliefs.split(std).items()}
 
 
-def _slopes(network: Network, state: RunState, beliefs: Coordinates) -> Any:
-    return jax.jacfwd(lambda at: whitened_errors(network, beliefs.write(state, at)))(beliefs.read(state.units))
+def _slopes(network: Network, state: RunState, beliefs: Coordinates) -> jax.Array:
+    return jax.jacfwd(lambda at: network.whitened_errors(beliefs.write(state, at)))(beliefs.read(state.units))
 
 
-def _scaled_root(slopes: Any) -> tuple[Any, Any]:
+def _scaled_root(slopes: jax.Array) -> tuple[jax.Array, jax.Array]:
     """A root of (AᵀA)⁻¹ once A's columns have length 1, and their lengths.
 
     It goes through QR because AᵀA would square a condition number that is often 1e8.
@@ -77,11 +79,3 @@ def _scaled_root(slopes: Any) -> tuple[Any, Any]:
     lengths = jnp.where(lengths > 0, lengths, 1.0)
     triangle = jnp.linalg.qr(jnp.concatenate([slopes / lengths, _RIDGE * identity]), mode="r")
     return jax.scipy.linalg.solve_triangular(triangle, identity), lengths
-
-
-def _marginal_std(slopes: Any) -> Any:
-    root, lengths = _scaled_root(slopes)
-    covariance = root @ root.T
-    variance = jnp.diag(covariance)
-    owed_to_ridge = _RIDGE**2 * (covariance**2).sum(axis=1)
-    return jnp.where(owed_to_ridge > variance / 2, jnp.inf, jnp.sqrt(variance) / lengths)

@@ -3,24 +3,50 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any
 
 import jax
 
 from msgpass.core import checks
+from msgpass.core.types import Array
+from msgpass.core.unit import Fields
 from msgpass.engine.network import Network, RunState
 from msgpass.engine.rule import Rule
 from msgpass.engine.wiring import Wiring
 from msgpass.rules.descent import Descent
 from msgpass.rules.learners.local import DampedFlow
 
+_ByUnit = dict[str, Fields]
+
 
 class Euler(Descent):
-    """μ ← μ + dt · dμ/dt, from the very messages that stepping shows, so that each step can be checked by hand.
+    """The explicit Euler method: μ ← μ + dt · dμ/dt, where dμ~/dt = Dμ~ + gain · messages.
 
-    It diverges where gain · precision · dt exceeds 2. Parameters and log precisions follow their damped flows.
-    With `substeps=n`, states take n shorter steps on each sample, and parameters then take one, from the errors that
-    remain: a predictive-coding network's settling and learning.
+    It uses the very messages that stepping shows, so each step can be checked by hand. It diverges where
+    gain · precision · dt exceeds 2. Parameters and log precisions follow their damped flows.
+
+    Parameters
+    ----------
+    gain : float, optional
+        A rate, in the units of the model, for every state unit that states none of its own. 1 by default.
+    substeps : int
+        States take this many shorter steps on each sample, with the messages sent again for each. Parameters then take
+        one, from the errors that remain: a predictive-coding network's settling and learning.
+
+    Raises
+    ------
+    InputError
+        If `gain` is negative or not finite, or `substeps` is not a positive whole number.
+
+    Examples
+    --------
+    Each step closes half of the error:
+
+    >>> import msgpass as mp
+    >>> circuit = mp.Circuit(orders=1)
+    >>> y, v = circuit.add("y", mp.Observation()), circuit.add("v", mp.Cause([0.0]))
+    >>> error = circuit.add("e_y", mp.Error(y, v))
+    >>> mp.run(circuit, {"y": [1.0, 1.0, 1.0]}, rule=mp.Euler(gain=0.5)).mean("v").round(3).tolist()
+    [[0.5], [0.75], [0.875]]
     """
 
     def __init__(self, gain: float | None = None, substeps: int = 1) -> None:
@@ -30,21 +56,21 @@ class Euler(Descent):
     def suited_to(self, wiring: Wiring) -> Rule:
         suited = self.copy()
         suited.learner = DampedFlow() if any(unit.parameter_like for unit in wiring.units) else None
+        if self.substeps > 1:
+            suited.explanation += " Those are the first substep's: each later one sends the messages again."
         return suited
 
     def move(self, network: Network, state: RunState) -> RunState:
-        interval = state.tick.interval
+        interval, fast = state.tick.interval, network.fast_movers
         if self.substeps == 1:
-            return _stepped(network, state, state, network.movers, interval)
-        slow = [name for name in network.movers if network.units[name].parameter_like]
-        fast = [name for name in network.movers if name not in slow]
+            return state.with_fields(_stepped(network, state, state, network.movers, interval))
 
-        def substep(_: Any, moving: Any) -> Any:
-            now = _with(state, moving)
-            return _moving(network, _stepped(network, now, network.replay(now), fast, interval / self.substeps), fast)
+        def substep(_: int, moving: _ByUnit) -> _ByUnit:
+            now = state.with_fields(moving)
+            return _stepped(network, now, network.replay(now), fast, interval / self.substeps)
 
-        state = _with(state, jax.lax.fori_loop(0, self.substeps, substep, _moving(network, state, fast)))
-        return _stepped(network, state, network.replay(state), slow, interval)
+        state = state.with_fields(jax.lax.fori_loop(0, self.substeps, substep, _moving(network, state, fast)))
+        return state.with_fields(_stepped(network, state, network.replay(state), network.slow_movers, interval))
 
     def advice(self) -> str:
         return "Under Euler, lower the gain or dt, or use Flow with no gain."
@@ -53,16 +79,11 @@ class Euler(Descent):
         return f"Euler(gain={self.gain:g}" + (f", substeps={self.substeps})" if self.substeps > 1 else ")")
 
 
-def _stepped(network: Network, state: RunState, heard: RunState, names: Sequence[str], span: Any) -> RunState:
-    """Some units of `state` after `span`, at the rates that the messages in `heard` give."""
+def _stepped(network: Network, state: RunState, heard: RunState, names: Sequence[str], span: Array) -> _ByUnit:
+    """The moving fields of some units after `span`, at the rates that the messages in `heard` give."""
     rates = network.rates(heard, names)
-    moving = _moving(network, state, names)
-    return _with(state, jax.tree.map(lambda value, rate: value + span * rate, moving, rates))
+    return jax.tree.map(lambda value, rate: value + span * rate, _moving(network, state, names), rates)
 
 
-def _moving(network: Network, state: RunState, names: Sequence[str]) -> dict[str, Any]:
+def _moving(network: Network, state: RunState, names: Sequence[str]) -> _ByUnit:
     return {name: {field: state.units[name][field] for field in network.units[name].moving} for name in names}
-
-
-def _with(state: RunState, changed: dict[str, Any]) -> RunState:
-    return state._replace(units=state.units | {name: state.units[name] | fields for name, fields in changed.items()})

@@ -13,11 +13,11 @@ from msgpass.engine.network import Network, RunState
 from msgpass.engine.rule import Rule
 from msgpass.engine.wiring import Wiring
 from msgpass.rules.descent import Descent
-from msgpass.rules.field import Field
 from msgpass.rules.gain.joint import JointGain
+from msgpass.rules.gain.joint.topology import moving_states, topology_of, why_not_joint
 from msgpass.rules.gain.local import LocalGain
-from msgpass.rules.gain.roles import moving_states, obstacle, roles_of
 from msgpass.rules.learners.choice import checked_learning, learner_for
+from msgpass.rules.vector_field import VectorField
 from msgpass.units.continuous.action import Action
 from msgpass.units.continuous.error import Error
 from msgpass.units.continuous.state import State
@@ -33,8 +33,8 @@ class Flow(Descent):
     as in a large circuit, from each unit's own.
 
     With a gain stated here or on any unit, or a time constant on an error unit, the flow dμ~/dt = Dμ~ + gain · messages
-    is linearised and integrated exactly over the interval that ends at the new sample: Δμ = (e^{JΔt} - I) J⁻¹ dμ/dt.
-    State units with no gain of their own then have a gain of 1.
+    is integrated by Ozaki's local linearisation, over the interval that ends at the new sample:
+    Δμ = (e^{JΔt} - I) J⁻¹ dμ/dt. State units with no gain of their own then have a gain of 1.
 
     Parameters
     ----------
@@ -50,6 +50,25 @@ class Flow(Descent):
         The learner of parameters and log precisions. The ideal one integrates the states out, and refuses a circuit
         that is no generative model. The local one learns from the messages at the present beliefs. "auto" is the ideal
         one, unless the circuit is too large for it or has categorical units.
+
+    Raises
+    ------
+    InputError
+        If `gain` is negative or not finite, `lookahead` or `substeps` is not a whole number in its range, or
+        `learning` is none of the three names.
+
+    Examples
+    --------
+    With no gain stated, a random walk is filtered as a Kalman filter would:
+
+    >>> import graphs
+    >>> import msgpass as mp
+    >>> level = graphs.Level(f=lambda x: 0 * x, g=lambda x: x, x=mp.Normal([0.0], std=1.0))
+    >>> trace = mp.run(graphs.hierarchy([level]), {"y": [1.0, 2.0]}, rule=mp.Flow())
+    >>> trace.mean("x0").round(3).tolist()
+    [[0.5], [1.4]]
+    >>> trace.method
+    'Flow(gain from the joint covariance)'
     """
 
     explanation = (
@@ -64,39 +83,39 @@ class Flow(Descent):
         self.learning = checked_learning(learning)
         self.lookahead = checks.whole(lookahead, "lookahead", least=0, most=MOST_ORDERS)
         self.substeps = checks.whole(substeps, "substeps", most=checks.MOST_SUBSTEPS)
-        self.propagator: Any = None
+        self.propagator: Any = None  # of a linear circuit, over a regular interval
 
     def suited_to(self, wiring: Wiring) -> Rule:
         is_stated, suited = self._has_stated_gain(wiring), self.copy()
         suited.gain_is_default, suited.weighs_derivatives = not is_stated, is_stated
         rule: Rule = suited
         if not is_stated and moving_states(wiring):
-            options, reason = (self.lookahead, self.substeps), obstacle(wiring)
-            rule = LocalGain(reason, *options) if reason else JointGain(roles_of(wiring), *options)
+            options, reason = (self.lookahead, self.substeps), why_not_joint(wiring)
+            rule = LocalGain(reason, *options) if reason else JointGain(topology_of(wiring), *options)
         rule.learner = learner_for(self, self.learning, wiring)
         return rule
 
     def start(self, network: Network, state: RunState) -> None:
-        field = Field(network, state)
+        field = VectorField(network, state)
         linear = not network.paces and all(unit.linear for unit in network.units.values())
         if linear and field.beliefs.size and field.beliefs.size + field.data.size <= _MOST_PRECOMPUTED:
             self.propagator = field.propagator(network.dt)
 
     def move(self, network: Network, state: RunState) -> RunState:
-        field = Field(network, state)
+        field = VectorField(network, state)
         if not field.beliefs.size:
             return state
         beliefs, data = field.beliefs.read(state.units), field.data.read(state.units)
 
-        def linearised() -> Any:
+        def linearised() -> jax.Array:
             step = state.tick.interval / self.substeps
 
-            def substep(k: Any, at: Any) -> Any:
+            def substep(k: int, at: jax.Array) -> jax.Array:
                 return at + field.change(at, field.path(data, (k - self.substeps) * step), step)
 
             return substep(0, beliefs) if self.substeps == 1 else jax.lax.fori_loop(0, self.substeps, substep, beliefs)
 
-        def precomputed() -> Any:
+        def precomputed() -> jax.Array:
             return beliefs + self.propagator @ jnp.concatenate([beliefs, jnp.ones(1), data])
 
         if self.propagator is None or network.mode.settling:

@@ -7,17 +7,20 @@ All of this happens outside the compiled code, and changes nothing in a run that
 
 from __future__ import annotations
 
+import functools
 import math
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
 from msgpass.core.errors import DivergenceError, StoppedError
+from msgpass.core.unit import Fields
 from msgpass.data.records import CLOCK, POSITION, Streams
 from msgpass.engine.blueprint import Blueprint
 from msgpass.engine.recording import Selection
 from msgpass.engine.runner import Launch
+from msgpass.engine.wiring import Packed
 from msgpass.units.continuous.error import Error
 from msgpass.units.continuous.signal import Signal
 from msgpass.xla import own_settings
@@ -30,7 +33,6 @@ _FAR = 1e3  # growth that shows a unit to be part of the runaway
 _BLOCK = 8192  # samples that are passed over at once while nothing climbs
 _MOST_RECORDS = 8  # of a batch, whose records all share one circuit
 
-Packed = list[Any]
 Rows = Mapping[str, np.ndarray]  # one sample: for each unit that takes data, shape (1, width)
 # (state, data, samples) -> the state after holding the data that long, and the highest free energy: inf at a fault.
 Hold = Callable[[Packed, Rows, int], tuple[Packed, float]]
@@ -64,7 +66,7 @@ class Climb(NamedTuple):
 
 
 class Watch:
-    """For one circuit under one rule."""
+    """The test for instability, for one circuit under one rule. Its methods return the error to raise, or None."""
 
     def __init__(self, blueprint: Blueprint, launch: Launch, dt: float) -> None:
         self._blueprint, self._launch, self._dt = blueprint, launch, dt
@@ -74,19 +76,15 @@ class Watch:
         """For a suspect climb, from the state after the sample whose data begin `row`."""
         widths = self._launch.program.widths
         rows = dict(zip(widths, np.split(np.array([row], float), np.cumsum(list(widths.values())), axis=1)))
-
-        def hold(state: Packed, rows: Rows, count: int) -> tuple[Packed, float]:
-            return self._stepped(state, rows, count, time)
-
-        return self._examine(climb, state, rows, time, hold)
+        return self._examine(climb, state, rows, time, functools.partial(self._stepped, time=time))
 
     @own_settings()
     def in_record(self, data: Streams, energies: np.ndarray, selection: Selection) -> StoppedError | None:
-        """Where stepping would have stopped."""
+        """For a finished run. It names the sample at which stepping would have stopped."""
         bounds = data.bounds or None
         for part in _widest(energies, bounds):
             climbs, record = list(_suspect_climbs(energies[part])), data.cut(part)
-            # Each look repeats the run up to its sample, so the highest climb speaks for a run that is sound.
+            # Each test repeats the run up to its sample, so earlier climbs are tested only if the highest fails.
             climbs = [climb for climb in climbs if climb.rise < _HIGHEST] or climbs[:1]
             if climbs and (last := self._in_rerun(record, climbs[-1], selection, bounds is not None)):
                 earlier = (self._in_rerun(record, climb, selection, bounds is not None) for climb in climbs[:-1])
@@ -94,12 +92,12 @@ class Watch:
         return None
 
     def _in_rerun(self, data: Streams, climb: Climb, selection: Selection, restarts: bool) -> StoppedError | None:
-        launch, sample = self._launch, climb.doublings[-1]
-        loop, time = launch.program.loop(selection, steady=data.steady, restarts=restarts), data.times.item(sample)
+        launch, sample, time = self._launch, climb.doublings[-1], data.times.item(climb.doublings[-1])
+        loop = launch.program.loop(selection, restarts, steady=data.steady, explaining=False)
 
         def run(state: Packed, streams: Rows, first: int, count: int) -> tuple[Packed, float]:
             positions = {POSITION: np.arange(first, first + count, dtype=float)[:, None]} if restarts else {}
-            outcome = loop.run(launch.constants, state, {**streams, **positions}, count).finished()
+            outcome = loop(launch.constants, state, {**streams, **positions}, count).finished()
             return outcome.carry, outcome.record[CLOCK]["free_energy"].max() if outcome.faults is None else math.inf
 
         def hold(state: Packed, rows: Rows, count: int) -> tuple[Packed, float]:
@@ -109,6 +107,7 @@ class Watch:
         return self._examine(climb, run(launch.state, data.for_loop(), 0, sample + 1)[0], rows, time, hold)
 
     def _examine(self, climb: Climb, start: Packed, rows: Rows, time: float, hold: Hold) -> StoppedError | None:
+        """Hold the data still, and see whether the free energy keeps doubling at the rate of the climb."""
         rows, state, rise = self._without_gaps(rows, start), start, climb.rise
         while rise < _RUNAWAY * climb.rise:
             state, highest = hold(state, rows, climb.span)
@@ -146,13 +145,13 @@ class Watch:
             highest = max(highest, outcome.item(int(places[CLOCK]["free_energy"])))
         return state, highest
 
-    def _details(self, state: Packed, rows: Rows, time: float) -> Mapping[str, Any]:
+    def _details(self, state: Packed, rows: Rows, time: float) -> Mapping[str, Fields]:
         """After one more sample, since a loop keeps only part of the state up to date."""
         state = self._stepped(state, rows, 1, time)[0]
         return self._launch.program.record(Selection("details"))(self._launch.constants, state)
 
-    def _culprit(self, before: Mapping[str, Any], after: Mapping[str, Any], least: float) -> str | None:
-        """The largest error that the beliefs hear and yet run away from. None if the growth is the model's own."""
+    def _culprit(self, before: Mapping[str, Fields], after: Mapping[str, Fields], least: float) -> str | None:
+        """The largest error that is fed back to the beliefs and yet grows. None if the growth is the model's own."""
         units, edges = self._blueprint.units, self._blueprint.wiring.edges
         sensors = [name for name, unit in units.items() if unit.sensory and isinstance(unit, Signal)]
         if _largest(after[name]["mean"] for name in sensors) > _FAR * _largest(before[n]["mean"] for n in sensors):
@@ -168,7 +167,7 @@ class Watch:
         return max(energies, key=energies.__getitem__, default=None)
 
 
-def _largest(arrays: Any) -> float:
+def _largest(arrays: Iterable[np.ndarray]) -> float:
     return max((float(np.abs(np.nan_to_num(array)).max()) for array in arrays), default=0.0)
 
 

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import functools
-from typing import Any
 
+import jax
 import jax.numpy as jnp
 
 from msgpass.core.generalized import with_orders
@@ -23,16 +23,39 @@ from msgpass.solvers.gaussian.model import Model
 
 
 class Kalman(Rule):
-    """Gaussian sum-product, with one joint covariance carried through time: the best filter that the model allows.
+    """The Kalman filter: Gaussian sum-product, with one joint covariance carried through time.
 
-    It is exact for linear circuits with white noise, and otherwise an iterated extended Kalman filter. It has no gain,
-    and its answer does not depend on units of measure. Its free energy is -ln p(this sample | the earlier ones).
+    It reads the error units as a generative model, and the messages that stepping shows do not move its beliefs. It is
+    exact for linear circuits with white noise, and otherwise an iterated extended Kalman filter. It has no gain to
+    state, and its answer does not depend on units of measure. Its free energy is -ln p(this sample | the earlier ones).
+
+    A trace also holds its update: each state unit's "predicted", "gain" and "correction", and each error unit's
+    "innovation". A run refuses a circuit with any unit, edge, pace or schedule that the filter cannot account for.
+
+    Parameters
+    ----------
+    learning : {"auto", "ideal", "local"}
+        The learner of parameters and log precisions, as in `Flow`.
+
+    Raises
+    ------
+    InputError
+        If `learning` is none of the three names.
+
+    Examples
+    --------
+    >>> import graphs
+    >>> import msgpass as mp
+    >>> level = graphs.Level(f=lambda x: 0 * x, g=lambda x: x, x=mp.Normal([0.0], std=1.0))
+    >>> trace = mp.run(graphs.hierarchy([level]), {"y": [1.0, 2.0]}, rule=mp.Kalman())
+    >>> trace.mean("x0").round(3).tolist(), (trace.std("x0") ** 2).round(3).tolist()
+    ([[0.5], [1.4]], [[0.5], [0.6]])
     """
 
     first_fields = ("mean", "std")
     weighs_derivatives = False
 
-    learning = "auto"
+    learning = "auto"  # on the class, so that the default is no part of what identifies a saved subclass
     explanation = (
         "The messages shown do not move the beliefs. A Kalman filter of the same error units carries them all to the "
         "sample, and corrects each by its gain times the innovation: the data less what was predicted of them."
@@ -64,14 +87,11 @@ class Kalman(Rule):
         observer = Observer(network, state, self.usual)
         mixture = state.memory.advance(observer, state)
         means = observer.model.by_state(jnp.stack([mixture.summary.means, mixture.summary.rates]))
-        units = {
-            name: state.units[name] | {"mean": with_orders(mean, len(state.units[name]["mean"]))}
-            for name, mean in means.items()
-        }
-        return _move_the_rest(network, state._replace(units=state.units | units, memory=mixture))
+        units = {name: {"mean": with_orders(mean, len(state.units[name]["mean"]))} for name, mean in means.items()}
+        return _move_the_rest(network, state.with_fields(units)._replace(memory=mixture))
 
-    def spread(self, network: Network, state: RunState) -> dict[str, Any]:
-        """It keeps no account of the uncertainty of derivatives."""
+    def spread(self, network: Network, state: RunState) -> dict[str, jax.Array]:
+        """Infinite for the derivatives, whose uncertainty the filter does not keep."""
         stds = Model(network).by_state(jnp.sqrt(state.memory.summary.variances)[None])
         return {name: with_orders(std, len(state.units[name]["mean"]), jnp.inf) for name, std in stds.items()}
 
@@ -91,19 +111,19 @@ class Kalman(Rule):
             predicted = state.units[name]["mean"][:1] - correction
             reports[name] |= {"predicted": predicted, "gain": rows.T[None], "correction": correction}
 
-        def standardised(name: str, at: Any) -> tuple[Any, Any]:
+        def standardised(name: str, at: jax.Array) -> tuple[jax.Array, jax.Array]:
             values, seen = model.values_at(at, spreads, given), counted[model.rows[name]]
             error = jnp.where(seen, model.error(name, values, given), 0.0)
             return model.precision(name, values, given, seen).standardised(error)
 
-        for name, rows in model.rows.items():
-            reports[name]["innovation"] = innovations[None, rows]
+        for name, place in model.rows.items():
+            reports[name]["innovation"] = innovations[None, place]
             if name in model.layout.senses:
                 (errors, log_variances), (slopes, _) = value_and_slopes(functools.partial(standardised, name), z)
                 reports[name]["accuracy"] = -(errors**2 + leader.belief.variance_of(slopes) + log_variances).sum() / 2
         return reports
 
-    def free_energy(self, state: RunState, summed: Any) -> Any:
+    def free_energy(self, state: RunState, summed: jax.Array) -> jax.Array:
         return state.memory.summary.free_energy
 
     def __repr__(self) -> str:
@@ -112,7 +132,7 @@ class Kalman(Rule):
 
 def _move_the_rest(network: Network, state: RunState) -> RunState:
     """Error units that have a time constant come to rest, and actions follow the errors that the new beliefs leave."""
-    rest = [name for name in network.movers if not (network.units[name].inferred or network.units[name].parameter_like)]
+    rest = [name for name in network.fast_movers if not network.units[name].inferred]
     if not rest:
         return state
     replayed = network.assuming(resting=True).replay(state)
@@ -120,6 +140,4 @@ def _move_the_rest(network: Network, state: RunState) -> RunState:
     actions = Coordinates.moving(network, state, [name for name in rest if name not in errors])
     change = state.tick.interval * actions.read(network.rates(replayed, actions.names))
     state = actions.write(state, actions.read(state.units) + change)
-    return state._replace(
-        units=state.units | {name: state.units[name] | {"weighted_error": errors[name]} for name in errors}
-    )
+    return state.with_fields({name: {"weighted_error": error} for name, error in errors.items()})

@@ -5,7 +5,6 @@ from __future__ import annotations
 import inspect
 import os
 import traceback
-import types
 from collections.abc import Callable, Collection, Mapping
 from typing import Any
 
@@ -14,7 +13,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from msgpass.core.errors import FunctionError
-from msgpass.tracing.namespace import LIBRARIES, library_of, names_read, stand_in
+from msgpass.tracing.namespace import stand_in
 from msgpass.tracing.proxy import Proxy, UntraceableError, unwrap
 from msgpass.tracing.watch import Surroundings
 from msgpass.xla import Jaxpr, own_settings
@@ -24,7 +23,7 @@ _LIBRARY_FOLDERS = tuple(
 )
 
 
-def title_of(function: Any) -> str:
+def title_of(function: object) -> str:
     name = getattr(function, "__name__", type(function).__name__)
     code = getattr(function, "__code__", None)
     return f"{name} ({os.path.basename(code.co_filename)}, line {code.co_firstlineno})" if code else name
@@ -45,17 +44,16 @@ def arguments_of(function: Any, available: Collection[str] = ()) -> list[str]:
 class TracedFunction:
     """Calls as the function did when it was traced. Equal programs compare equal, and so share compiled code."""
 
-    def __init__(self, function: Callable[..., Any], examples: Mapping[str, np.ndarray]) -> None:
+    def __init__(self, function: Callable[..., object], examples: Mapping[str, np.ndarray]) -> None:
         self.title = title_of(function)
         self.arguments = tuple(examples)
         self._function, self._examples = function, {name: np.array(value) for name, value in examples.items()}
-        self._positional = [
-            p.name for p in inspect.signature(function).parameters.values() if p.kind is p.POSITIONAL_ONLY
-        ]
-        self.reads_outside = _reads_outside(function)
+        parameters = inspect.signature(function).parameters.values()
+        self._positional = [parameter.name for parameter in parameters if parameter.kind is parameter.POSITIONAL_ONLY]
         self._watch = Surroundings(function)
+        self.reads_outside = self._watch.may_change
         self._probes = [_nearby(examples, spread) for spread in (0.01, 1.0, -1.0)]
-        self._convert: Callable[[Any], Any] = np.array
+        self._convert: Callable[[np.ndarray], object] = np.array
         with own_settings(), np.errstate(all="ignore"):
             self._first_call()
             self._answers = [self._answer(probe) for probe in self._probes]
@@ -64,13 +62,13 @@ class TracedFunction:
                     f"{self.title} gives different answers to the same arguments: it draws random numbers or keeps "
                     "state. Leave noise out of the function, and describe it with a precision."
                 )
-            self._trace(examples)
-        self._fingerprint = self._program.fingerprint()
+            self._trace()
+        self._fingerprint = self.arguments, self._program.fingerprint()
 
-    def __call__(self, **arguments: Any) -> jax.Array:
+    def __call__(self, **arguments: object) -> jax.Array:
         return self._program(*(arguments[name] for name in self.arguments))[0]
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> tuple[object, ...]:
         """Another process traces the function afresh."""
         self.check_unchanged()
         return TracedFunction, (self._function, self._examples)
@@ -79,10 +77,7 @@ class TracedFunction:
         return hash(self._fingerprint)
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, TracedFunction) and (self.arguments, self._fingerprint) == (
-            other.arguments,
-            other._fingerprint,
-        )
+        return isinstance(other, TracedFunction) and self._fingerprint == other._fingerprint
 
     def __repr__(self) -> str:
         return f"{self.title.partition(' ')[0]}({', '.join(self.arguments)})"
@@ -101,6 +96,7 @@ class TracedFunction:
             return np.frombuffer(self._answer(probe))
 
     def check_unchanged(self) -> None:
+        """Refuse if a variable that the function reads has changed its answers since it was traced."""
         if self._watch.is_unchanged():
             return
         with own_settings(), np.errstate(all="ignore"):
@@ -110,7 +106,7 @@ class TracedFunction:
                     "that it reads has changed. Build the circuit again, or pass that value in params."
                 )
 
-    def _call(self, function: Callable[..., Any], values: Mapping[str, Any]) -> Any:
+    def _call(self, function: Callable[..., object], values: Mapping[str, object]) -> object:
         named = {name: value for name, value in values.items() if name not in self._positional}
         return function(*(values[name] for name in self._positional if name in values), **named)
 
@@ -140,13 +136,13 @@ class TracedFunction:
                 f"{self.title} fails{_place(error)} with {type(error).__name__}: {error}. It was given {shapes}."
             ) from error
 
-    def _trace(self, examples: Mapping[str, np.ndarray]) -> None:
-        def trace(function: Callable[..., Any], convert: Callable[[Any], Any]) -> Any:
+    def _trace(self) -> None:
+        def trace(function: Callable[..., object], convert: Callable[[jax.Array], object]) -> Jaxpr:
             def traced(*values: jax.Array) -> jax.Array:
                 result = self._call(function, dict(zip(self.arguments, map(convert, values))))
                 return jnp.asarray(unwrap(result), dtype=float)
 
-            return Jaxpr.of(traced, *examples.values())
+            return Jaxpr.of(traced, *self._examples.values())
 
         try:
             closed = trace(stand_in(self._function), Proxy)
@@ -154,7 +150,7 @@ class TracedFunction:
             try:  # written for JAX in a way that the stand-ins do not reach
                 closed = trace(self._function, lambda value: value)
             except Exception:
-                raise FunctionError(f"{self.title} cannot be traced{_place(error)}: {_mend(error)}.") from error
+                raise FunctionError(f"{self.title} cannot be traced{_place(error)}: {_advice(error)}.") from error
         self._program = closed._replace(constants=[np.array(constant) for constant in closed.constants])
         self.shape: tuple[int, ...] = closed.shapes.shape
         if closed.has_choices():
@@ -179,19 +175,6 @@ def _nearby(examples: Mapping[str, np.ndarray], spread: float) -> dict[str, np.n
     }
 
 
-def _reads_outside(function: Any) -> bool:
-    """Whether the answer could depend on anything but the arguments and the numerical libraries."""
-    if not isinstance(function, types.FunctionType):
-        return True
-    read = [function.__globals__[name] for name in names_read(function.__code__) & function.__globals__.keys()]
-    defaults = [*(function.__defaults__ or ()), *(function.__kwdefaults__ or {}).values()]
-    return (
-        bool(function.__closure__)
-        or any(not isinstance(value, int | float) for value in defaults)
-        or any(library_of(value) not in LIBRARIES or isinstance(value, np.ndarray) for value in read)
-    )
-
-
 def _place(error: Exception) -> str:
     frames = [f for f in traceback.extract_tb(error.__traceback__) if not f.filename.startswith(_LIBRARY_FOLDERS)]
     if not frames:
@@ -200,7 +183,7 @@ def _place(error: Exception) -> str:
     return f" at line {frames[-1].lineno} of {os.path.basename(frames[-1].filename)}{source}"
 
 
-def _mend(error: BaseException) -> str:
+def _advice(error: BaseException) -> str:
     for cause in (error, error.__cause__):
         if isinstance(cause, UntraceableError):
             return str(cause)

@@ -16,14 +16,13 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from msgpass.tracing.proxy import Proxy, lifted, unwrap, wrap
+from msgpass.tracing.proxy import lifted, unwrap, wrap
 
 LIBRARIES = ("numpy", "scipy", "jax", "math")
-_CONVERTERS = (np.array, np.asarray, np.asanyarray)
-_CREATORS = (np.zeros, np.ones, np.empty, np.full, np.eye, np.identity)
+_CREATORS = (np.array, np.asarray, np.asanyarray, np.zeros, np.ones, np.empty, np.full, np.eye, np.identity)
 
 
-def library_of(value: Any) -> str:
+def library_of(value: object) -> str:
     name = value.__name__ if isinstance(value, types.ModuleType) else getattr(value, "__module__", None)
     return "numpy" if isinstance(value, np.ufunc) else str(name).partition(".")[0]
 
@@ -33,15 +32,13 @@ def names_read(code: types.CodeType) -> set[str]:
     return set(code.co_names).union(*inner)
 
 
-def stand_in(value: Any, copies: dict[int, Any] | None = None) -> Any:
+def stand_in(value: Any, copies: dict[int, object] | None = None) -> Any:
     """What the copy sees in place of `value`."""
     copies = {} if copies is None else copies
     if isinstance(value, types.ModuleType):
         return _Module(value) if library_of(value) in LIBRARIES else value
     if not callable(value):
         return value
-    if any(value is converter for converter in _CONVERTERS):
-        return functools.partial(_convert, value)
     if any(value is creator for creator in _CREATORS):
         return functools.partial(_create, value)
     if isinstance(value, functools.partial):
@@ -63,11 +60,11 @@ class _Module:
     def __init__(self, module: types.ModuleType) -> None:
         self._module = module
 
-    def __getattr__(self, name: str) -> Any:
+    def __getattr__(self, name: str) -> object:
         return stand_in(getattr(self._module, name))
 
 
-def _copy(function: types.FunctionType, copies: dict[int, Any]) -> Callable[..., Any]:
+def _copy(function: types.FunctionType, copies: dict[int, object]) -> Callable[..., object]:
     scope = dict(function.__globals__)
     cells = tuple(types.CellType() for _ in function.__closure__ or ())
     copy = copies[id(function)] = types.FunctionType(function.__code__, scope, None, function.__defaults__, cells)
@@ -78,19 +75,13 @@ def _copy(function: types.FunctionType, copies: dict[int, Any]) -> Callable[...,
     return copy
 
 
-def _holds_proxy(value: Any) -> bool:
+def _holds_proxy(value: object) -> bool:
     return any(isinstance(leaf, jax.Array) for leaf in jax.tree.leaves(unwrap(value)))
 
 
-def _convert(converter: Any, value: Any, *arguments: Any, **options: Any) -> Any:
-    if _holds_proxy(value):
-        return Proxy(jnp.array(unwrap(value), *arguments, **options))
-    return _create(converter, value, *arguments, **options)
-
-
-def _create(creator: Any, *arguments: Any, **options: Any) -> Any:
+def _create(creator: Callable[..., np.ndarray], *arguments: object, **options: object) -> object:
     if _holds_proxy(arguments):
-        return lifted(getattr(jnp, creator.__name__))(*arguments, **options)
+        return lifted(getattr(jnp, creator.__name__, jnp.array))(*arguments, **options)
     array = creator(*arguments, **options)
     if creator is np.empty:
         array.fill(0)
@@ -98,7 +89,7 @@ def _create(creator: Any, *arguments: Any, **options: Any) -> Any:
     return wrap(jnp.asarray(array)) if array.dtype == float else array
 
 
-def _math(function: Any, *arguments: Any) -> Any:
+def _math(function: Callable[..., object], *arguments: Any) -> object:
     if not _holds_proxy(arguments):
         return function(*arguments)
     if function is math.log and len(arguments) == 2:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import operator
 from collections.abc import Callable, Iterator
+from types import ModuleType
 from typing import Any
 
 import jax
@@ -20,20 +21,20 @@ class UntraceableError(TypeError):
 class Proxy(np.lib.mixins.NDArrayOperatorsMixin):
     """Mutable, and sliced into live views, as a NumPy array is."""
 
-    def __init__(self, value: Any, parent: Proxy | None = None, index: Any = None) -> None:
+    def __init__(self, value: Any, parent: Proxy | None = None, index: object = None) -> None:
         self._value, self._parent, self._index = value, parent, index
 
     @property
-    def value(self) -> Any:
+    def value(self) -> jax.Array:
         return self._value if self._parent is None else self._parent.value[self._index]
 
-    def assign(self, value: Any) -> None:
+    def assign(self, value: jax.Array) -> None:
         if self._parent is None:
             self._value = value
         else:
             self._parent[self._index] = value
 
-    def __getitem__(self, index: Any) -> Proxy:
+    def __getitem__(self, index: object) -> Proxy:
         index = _as_index(index)
         value = self.value[index]
         parts = index if isinstance(index, tuple) else (index,)
@@ -82,7 +83,9 @@ class Proxy(np.lib.mixins.NDArrayOperatorsMixin):
         attribute = getattr(self.value, name)
         return lifted(attribute) if callable(attribute) else wrap(attribute)
 
-    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, out: Any = None, **options: Any) -> Any:
+    def __array_ufunc__(
+        self, ufunc: np.ufunc, method: str, *inputs: object, out: Any = None, **options: object
+    ) -> object:
         function = _counterpart(ufunc.__name__, jnp, jax.scipy.special)
         if ufunc is np.power and isinstance(inputs[1], float) and inputs[1].is_integer():
             inputs = (inputs[0], int(inputs[1]))  # x**2.0 has a second derivative at 0 only as an integer power
@@ -92,25 +95,25 @@ class Proxy(np.lib.mixins.NDArrayOperatorsMixin):
             return out[0]
         return result
 
-    def __array_function__(self, function: Any, types: Any, arguments: Any, options: Any) -> Any:
+    def __array_function__(self, function: Callable[..., object], _: object, arguments: tuple, options: dict) -> object:
         module = operator.attrgetter(function.__module__)(jax) if function.__module__.count(".") < 2 else jnp
         return lifted(_counterpart(function.__name__, module))(*arguments, **options)
 
 
-def _as_index(index: Any) -> Any:
+def _as_index(index: object) -> Any:
     if isinstance(index, tuple):
         return tuple(_as_index(part) for part in index)
     return np.array(index) if isinstance(index, list) else unwrap(index)
 
 
-def _counterpart(name: str, *modules: Any) -> Any:
+def _counterpart(name: str, *modules: ModuleType) -> Callable[..., object]:
     for module in modules:
         if hasattr(module, name):
             return getattr(module, name)
     raise UntraceableError(f"{name} has no traceable version. Write it with functions that jax.numpy also has")
 
 
-def unwrap(value: Any) -> Any:
+def unwrap(value: object) -> Any:
     """JAX's form of a proxy, or of a list or object array that holds some."""
     if isinstance(value, Proxy):
         return value.value
@@ -121,16 +124,16 @@ def unwrap(value: Any) -> Any:
     return value
 
 
-def wrap(value: Any) -> Any:
+def wrap(value: object) -> object:
     if isinstance(value, list | tuple):
         return tuple(wrap(item) for item in value)
     return Proxy(value) if isinstance(value, jax.Array) else value
 
 
-def lifted(function: Callable[..., Any]) -> Callable[..., Any]:
+def lifted(function: Callable[..., object]) -> Callable[..., Any]:
     """A JAX function that takes and returns proxies."""
 
-    def call(*arguments: Any, **options: Any) -> Any:
+    def call(*arguments: object, **options: object) -> object:
         arguments, options = unwrap(arguments), {name: unwrap(value) for name, value in options.items()}
         try:
             return wrap(function(*arguments, **options))
@@ -140,7 +143,7 @@ def lifted(function: Callable[..., Any]) -> Callable[..., Any]:
     return call
 
 
-def _as_array(argument: Any) -> Any:
+def _as_array(argument: object) -> object:
     if not isinstance(argument, list | tuple):
         return argument
     try:

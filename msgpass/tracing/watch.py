@@ -5,7 +5,6 @@ from __future__ import annotations
 import functools
 import types
 from collections.abc import Callable
-from typing import Any
 
 import jax
 import numpy as np
@@ -14,10 +13,15 @@ from msgpass.tracing.namespace import LIBRARIES, library_of, names_read
 
 
 class Surroundings:
-    def __init__(self, function: Any) -> None:
-        self._bindings: list[tuple[Callable[[], Any], Any]] = []  # how to look a name up, and what it held
+    """The globals, closure variables and defaults that a function reads, followed through the functions it calls."""
+
+    def __init__(self, function: object) -> None:
+        self._bindings: list[tuple[Callable[[], object], object]] = []  # how to look a name up, and what it held
         self._arrays: list[tuple[np.ndarray, bytes]] = []
         self._complete = self._follow(function, set())
+        # Whether the answer could depend on anything but the arguments and the numerical libraries.
+        held = (value for _, value in self._bindings)
+        self.may_change = not self._complete or bool(self._arrays) or not all(map(_is_library, held))
 
     def is_unchanged(self) -> bool:
         """False also where the function reads something that cannot be watched, such as an object's attributes."""
@@ -29,17 +33,15 @@ class Surroundings:
                 return False
         return self._complete
 
-    def _follow(self, value: Any, seen: set[int]) -> bool:
+    def _follow(self, value: object, seen: set[int]) -> bool:
         if isinstance(value, np.ndarray):
             self._arrays.append((value, value.tobytes()))
             return value.dtype != object
-        if isinstance(value, int | float | str | np.number | jax.Array | None):
+        if isinstance(value, int | float | str | np.number | jax.Array | None) or _is_library(value):
             return True
         if isinstance(value, tuple):
             return all(self._follow(item, seen) for item in value)
-        if isinstance(value, types.ModuleType | types.FunctionType | np.ufunc) and library_of(value) in LIBRARIES:
-            return True
-        if not isinstance(value, types.FunctionType) or vars(value) or value.__kwdefaults__:
+        if not isinstance(value, types.FunctionType) or vars(value):
             return False
         if id(value) in seen:
             return True
@@ -52,4 +54,10 @@ class Surroundings:
         except ValueError:  # a variable of the enclosing function that has no value yet
             return False
         self._bindings += bindings
-        return self._follow((value.__defaults__, *(held for _, held in bindings)), seen)
+        defaults = value.__defaults__, *(value.__kwdefaults__ or {}).values()
+        return self._follow((defaults, *(held for _, held in bindings)), seen)
+
+
+def _is_library(value: object) -> bool:
+    """Whether it is a module, function or class of a numerical library, and not an object that may hold numbers."""
+    return library_of(value) in LIBRARIES and hasattr(value, "__name__") and not isinstance(value, types.MethodType)

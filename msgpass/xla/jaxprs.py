@@ -22,8 +22,8 @@ _LINEAR_IN_ALL = frozenset(
 class Jaxpr(NamedTuple):
     """A traced function of flat arguments and results."""
 
-    jaxpr: Any
-    constants: list[Any]
+    jaxpr: core.Jaxpr
+    constants: Sequence[object]
     shapes: Any  # the tree that the function returns, with each array's shape
 
     @classmethod
@@ -39,6 +39,7 @@ class Jaxpr(NamedTuple):
         return hashlib.sha256(b"".join([str(self.jaxpr).encode(), *numbers])).digest()
 
     def has_choices(self) -> bool:
+        """Whether it selects between values anywhere, as `np.where` and an assignment into an array do."""
         return any(equation.primitive.name == "select_n" for equation in equations(self.jaxpr))
 
     def is_affine_in(self, chosen: Iterable[bool]) -> bool:
@@ -50,7 +51,7 @@ def is_traced(value: object) -> bool:
     return isinstance(value, jax.core.Tracer)
 
 
-def equations(jaxpr: Any) -> Iterator[Any]:
+def equations(jaxpr: core.Jaxpr) -> Iterator[core.JaxprEqn]:
     """Every equation, at any depth."""
     for equation in jaxpr.eqns:
         yield equation
@@ -58,7 +59,7 @@ def equations(jaxpr: Any) -> Iterator[Any]:
             yield from equations(inner)
 
 
-def _inner_constants(jaxpr: Any) -> Iterator[Any]:
+def _inner_constants(jaxpr: core.Jaxpr) -> Iterator[object]:
     """The numbers that a program's text may leave out."""
     for equation in equations(jaxpr):
         yield from (variable.val for variable in equation.invars if isinstance(variable, core.Literal))
@@ -66,7 +67,7 @@ def _inner_constants(jaxpr: Any) -> Iterator[Any]:
             yield from getattr(inner, "consts", ())
 
 
-def degree(jaxpr: Any, input_degrees: Sequence[int]) -> int:
+def degree(jaxpr: core.Jaxpr, input_degrees: Sequence[int]) -> int:
     """CONSTANT, AFFINE, or NONLINEAR wherever the program is not plainly one of the others."""
     degrees = {id(variable): given for variable, given in zip(jaxpr.invars, input_degrees)}
     for equation in jaxpr.eqns:
@@ -75,7 +76,7 @@ def degree(jaxpr: Any, input_degrees: Sequence[int]) -> int:
     return max(degrees.get(id(variable), CONSTANT) for variable in jaxpr.outvars)
 
 
-def _degree_of(equation: Any, inputs: list[int]) -> int:
+def _degree_of(equation: core.JaxprEqn, inputs: list[int]) -> int:
     name = equation.primitive.name
     if not any(inputs):
         return CONSTANT

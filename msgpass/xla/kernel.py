@@ -25,9 +25,9 @@ MOST_FOR_XLA = 32 if _IS_NEW else sys.maxsize
 # arithmetic. A call with these marks becomes one native function instead: 10 times faster for an 8-state HMM.
 _ONE_KERNEL = {"xla_cpu_small_call": "true", "inlineable": "false"}
 # XLA's library kernels pay only for large products. On a population's short axes they are 20 times slower.
-_PLAIN: dict[str, str | bool] = {"xla_cpu_experimental_ynn_fusion_type": "", "xla_cpu_multi_thread_eigen": False}
+_NO_LIBRARIES: dict[str, str | bool] = {"xla_cpu_experimental_ynn_fusion_type": "", "xla_cpu_multi_thread_eigen": False}
 # From JAX 0.12, a call is not made into a kernel if any operation in it has been shared among threads.
-_ONE_THREAD = _PLAIN | {"xla_disable_hlo_passes": "cpu-parallel-task-assigner"}
+_ONE_THREAD = _NO_LIBRARIES | {"xla_disable_hlo_passes": "cpu-parallel-task-assigner"}
 _NEEDS_RUNTIME = (
     *("scatter", "sort", "top_k", "fft", "conv_", "ffi_call", "pure_callback", "io_callback", "debug"),
     *("cholesky", "lu", "qr", "geqrf", "svd", "eig", "triangular_solve", "schur", "tridiagonal"),
@@ -48,16 +48,16 @@ def compile_function(function: Callable[..., Any], *examples: Any, inline: bool 
     if jax.default_backend() != "cpu" or any(map(products.is_large, found)):
         return traced.lower().compile()
     if len(found) > _MOST_EQUATIONS or any(equation.primitive.name.startswith(_NEEDS_RUNTIME) for equation in found):
-        return traced.lower().compile(_PLAIN)
+        return traced.lower().compile(_NO_LIBRARIES)
     layout: Any = jax.tree.structure(traced.out_info)
-    program = products.plain(traced.jaxpr)
+    program = products.tiled(traced.jaxpr)
 
-    def kernel(*leaves: Any) -> Any:
+    def kernel(*leaves: jax.Array) -> object:
         results = layout.unflatten(jax.core.eval_jaxpr(program.jaxpr, program.consts, *leaves))
         # XLA aborts on a kernel with an argument that nothing reads, so one extra result reads them all.
         return results if inline else (results, sum(leaf.ravel()[0].astype(float) for leaf in leaves if leaf.size))
 
-    def as_one_kernel(*arguments: Any) -> Any:
+    def as_one_kernel(*arguments: object) -> object:
         return set_xla_metadata(jax.jit(kernel)(*jax.tree.leaves(arguments)), **_ONE_KERNEL)
 
     try:
@@ -74,7 +74,7 @@ def prune(program: Jaxpr, outputs: Sequence[bool], inputs: Sequence[bool] | bool
 
 
 @functools.cache
-def _inline_device() -> Any:
+def _inline_device() -> jax.Device:
     """JAX hands all but tiny programs to another thread, which takes longer to wake than a step takes to run.
 
     Its setting for that is global, so steps get a client of their own. Only NumPy arrays pass between the two.

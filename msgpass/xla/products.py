@@ -17,7 +17,7 @@ _MOST_BY_VECTOR, _MOST_UNTILED = 70_000, 20_000
 _MOST_TILED = 600_000 if jax.__version_info__ < (0, 12) else 70_000
 
 
-def is_large(equation: Any) -> bool:
+def is_large(equation: core.JaxprEqn) -> bool:
     """Of one matrix product: a batch of small ones is not."""
     if equation.primitive.name != "dot_general":
         return False
@@ -27,24 +27,24 @@ def is_large(equation: Any) -> bool:
     return rows * inner * columns > (_MOST_TILED if max(inner, columns) <= _TILE_LENGTH else _MOST_UNTILED)
 
 
-def plain(program: Any) -> Any:
+def tiled(program: Any) -> Any:
     """The same jaxpr, with every product of matrices as rows times columns, in tiles.
 
     Derivatives and `vmap` sum over other axes. From JAX 0.12, one such product keeps a whole loop from being a kernel.
     """
     if isinstance(program, tuple):
-        parts = [plain(part) for part in program]
+        parts = [tiled(part) for part in program]
         return program if all(new is old for new, old in zip(parts, program)) else tuple(parts)
     if isinstance(program, core.ClosedJaxpr) and program.jaxpr is not program:
-        return program.replace(jaxpr=plain(program.jaxpr))
+        return program.replace(jaxpr=tiled(program.jaxpr))
     if not isinstance(program, core.Jaxpr):
         return program
     equations = []
     for equation in program.eqns:
         if equation.primitive.name == "dot_general":
-            equations += _plain_product(equation)
+            equations += _tiled_product(equation)
         elif equation.primitive.name in ("while", "cond", "scan", "jit"):
-            equations.append(equation.replace(params={key: plain(value) for key, value in equation.params.items()}))
+            equations.append(equation.replace(params={key: tiled(value) for key, value in equation.params.items()}))
         else:
             equations.append(equation)
     return program.replace(eqns=equations)
@@ -64,7 +64,7 @@ def _free(axes: int, summed: tuple[int, ...], batch: tuple[int, ...]) -> list[in
     return [axis for axis in range(axes) if axis not in (*summed, *batch)]
 
 
-def _plain_product(equation: Any) -> list[Any]:
+def _tiled_product(equation: Any) -> list[core.JaxprEqn]:
     rows, inner, columns = _sizes(equation)
     operands, (result,) = [operand.aval for operand in equation.invars], equation.outvars
     if min(rows, inner, columns) <= 1 or any(operand.dtype != result.aval.dtype for operand in operands):
@@ -87,7 +87,7 @@ def _traced_product(numbers: Any, sizes: tuple[int, int, int], left: Any, right:
     (summed, batch), (rows, inner, columns) = numbers, sizes
     batches, strip = shape[: len(batch[0])], _TILE_LENGTH if columns <= _TILE_WIDTH else _TILE_WIDTH
 
-    def product(left: Any, right: Any) -> Any:
+    def product(left: jax.Array, right: jax.Array) -> jax.Array:
         left = left.transpose(*batch[0], *_free(left.ndim, summed[0], batch[0]), *summed[0])
         right = right.transpose(*batch[1], *summed[1], *_free(right.ndim, summed[1], batch[1]))
         left, right = left.reshape(*batches, rows, inner), right.reshape(*batches, inner, columns)

@@ -24,7 +24,7 @@ def checked_learning(name: str) -> str:
 
 
 def learner_for(rule: Rule, name: str, wiring: Wiring) -> Learner | None:
-    """None where nothing is learned."""
+    """The learner that `learning=name` means for this circuit. None where nothing is learned."""
     if not wiring.learned or rule.is_resumed:
         return rule.learner if wiring.learned else None
     if reason := name == "auto" and _beyond_ideal(wiring):
@@ -32,9 +32,8 @@ def learner_for(rule: Rule, name: str, wiring: Wiring) -> Learner | None:
     if name == "local":
         return LocalLearner()
     defaults = {key: given.default for key, given in inspect.signature(type(rule)).parameters.items()}
-    stated = [
-        f"{key}={value!r}" for key, value in rule.arguments().items() if value != defaults[key] and key != "learning"
-    ]
+    arguments = {key: value for key, value in rule.arguments().items() if key != "learning"}
+    stated = [f"{key}={value!r}" for key, value in arguments.items() if value != defaults[key]]
     call = f"""mp.{type(rule).__name__}({", ".join([*stated, 'learning="local"'])})"""
     gaussian_claims(wiring, "weighted").require_all(
         "The ideal learner",

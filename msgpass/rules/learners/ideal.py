@@ -1,7 +1,7 @@
 """Evidence with the states integrated out: the gradient of ln p(this sample | the earlier ones).
 
 A learned unit's message is ∂F/∂θ at one guess of the states. Its average over all that the states may be is this
-gradient, which the ideal observer of the same error units gives by carrying its own derivatives through time. It does
+gradient, which a Kalman filter of the same error units gives by carrying its sensitivities through time. It does
 not depend on the gain or on the number of orders, and states cannot absorb the error that a precision should explain.
 """
 
@@ -12,15 +12,17 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 
+from msgpass.core.types import Array
 from msgpass.engine.network import RunState
 from msgpass.numerics.arrays import joined
-from msgpass.rules.learners.evidence import Evidence, Learned
-from msgpass.rules.learners.newton import NewtonLearner
+from msgpass.rules.learners.newton import Evidence, Learned, NewtonLearner
 from msgpass.solvers.gaussian.filtering import Observer
 from msgpass.solvers.gaussian.thinning import Thinning
 
-_LOST = 1e100
+_LOST = 1e100  # a score, information or mean this large shows that the filter has diverged
 _OUTLYING = 6.0  # standard deviations of a sample's summed squared error
+# The filter's state, its derivative by each learned value, and the state to restart from.
+_Memory = tuple[Any, Any, Any]
 
 
 class IdealLearner(NewtonLearner):
@@ -28,27 +30,23 @@ class IdealLearner(NewtonLearner):
 
     reads_whole_circuit = True
 
-    def first_observer(self, learned: Learned, state: RunState) -> tuple[Any, Any, Any]:
-        """The observer's memory, its derivative by each learned value, and the memory to begin again from."""
+    def first_observer(self, learned: Learned, state: RunState) -> _Memory:
         observer = Observer(learned.network, state)
         memory = observer.start()._replace(thinning=jax.tree.map(jnp.asarray, Thinning.none(observer.model)))
         return memory, jax.tree.map(lambda leaf: jnp.zeros((learned.size, *leaf.shape)), memory), memory
 
-    def evidence(
-        self, learned: Learned, state: RunState, carried: tuple[Any, Any, Any]
-    ) -> tuple[Evidence, tuple[Any, Any, Any]]:
+    def evidence(self, learned: Learned, state: RunState, carried: _Memory) -> tuple[Evidence, _Memory]:
+        """The score and the Fisher information of the innovations, which are Gaussian."""
         observer, (before, before_slopes, first) = Observer(learned.network, state), carried
         if before.thinning:
-            model = observer.model
-            before = before._replace(
-                thinning=before.thinning.suited_to(model, before.belief.mean, model.given(state, before.vague))
-            )
+            given = observer.model.given(state, before.vague)
+            before = before._replace(thinning=before.thinning.suited_to(observer.model, before.belief.mean, given))
 
-        def advance(memory: Any, shift: Any) -> tuple[tuple[Any, Any, Any], Any]:
+        def advance(memory: Any, shift: jax.Array) -> tuple[tuple[object, Array, Array], Array]:
             after, surprise = observer.advance(memory, _shifted(learned, state, shift))
             return (after, surprise.errors, surprise.variances), surprise.counted > 0
 
-        def along(memory_slope: Any, direction: Any) -> Any:
+        def along(memory_slope: object, direction: jax.Array) -> tuple[Any, ...]:
             return jax.jvp(advance, (before, jnp.zeros(learned.size)), (memory_slope, direction), has_aux=True)
 
         found, slopes, counted = jax.vmap(along, out_axes=(None, 0, None))(before_slopes, jnp.eye(learned.size))
@@ -58,38 +56,31 @@ class IdealLearner(NewtonLearner):
         shifts = jnp.where(counted, error_slopes / spread, 0.0)
         stretches = jnp.where(counted, variance_slopes / spread**2, 0.0)
         # Part of each error is owed to not knowing the parameters yet, and must not be blamed on the noise.
-        unsure = learned.read({name: {"mean": state.units[name]["variance"]} for name in learned.names})
+        unsure = learned.gathered(lambda name: state.units[name]["variance"])
         unsure = jnp.where(learned.lesson(state, "free") & jnp.isfinite(unsure), unsure, 0.0)
         widening = 1 + (unsure[:, None] * shifts**2).sum(axis=0)
         stretches, squares = stretches / widening, z**2 / widening
-        trust: Any = 1.0
+        trust: jax.Array | float = 1.0
         if learned.is_precision.any():
             # While a precision is still far too high, one sample would otherwise count for thousands.
             count = counted.sum()
             trust = jnp.minimum(1.0, (count + _OUTLYING * jnp.sqrt(2 * count) + _OUTLYING) / squares.sum())
         score = -trust * (shifts * z).sum(axis=1) + (stretches * (trust * squares - 1)).sum(axis=1) / 2
         information = (trust * shifts[:, None] * shifts + stretches[:, None] * stretches / 2).sum(axis=2)
+        evidence = Evidence(score, information)
         # A filter that has lost the track teaches nothing: it begins again from the present beliefs.
         lost = ~(jnp.abs(information).sum() + jnp.abs(score).sum() + jnp.abs(memory.belief.mean).sum() < _LOST)
-        fresh = first._replace(belief=first.belief._replace(mean=_believed(observer, state)))
-        kept = jax.tree.map(lambda new, old: jnp.where(lost, new, old), fresh, memory)
-        score, information, memory_slopes = jax.tree.map(
-            lambda a: jnp.where(lost, 0.0, a), (score, information, memory_slopes)
-        )
-        return Evidence(score, information), (kept, memory_slopes, first)
+        believed = joined(state.units[name]["mean"][0] for name in observer.model.layout.carried)
+        restart = first.belief._replace(mean=jnp.pad(believed, (0, observer.model.size - observer.model.carried)))
+        kept = jax.tree.map(lambda new, old: jnp.where(lost, new, old), first._replace(belief=restart), memory)
+        evidence, memory_slopes = jax.tree.map(lambda a: jnp.where(lost, 0.0, a), (evidence, memory_slopes))
+        return evidence, (kept, memory_slopes, first)
 
     def __str__(self) -> str:
         return "the ideal learner"
 
 
-def _believed(observer: Observer, state: RunState) -> Any:
-    model = observer.model
-    return jnp.pad(
-        joined(state.units[name]["mean"][0] for name in model.layout.carried), (0, model.size - model.carried)
-    )
-
-
-def _shifted(learned: Learned, state: RunState, shift: Any) -> RunState:
+def _shifted(learned: Learned, state: RunState, shift: jax.Array) -> RunState:
     """Each error unit's copy of a learned value moves by the weight of the edge that answers it, so lesions count."""
     network, shifts, messages = learned.network, learned.split(shift), list(state.messages)
     for name in learned.names:

@@ -2,23 +2,21 @@
 
 from __future__ import annotations
 
-from typing import Any
+from collections.abc import Callable
 
 import jax
 import jax.numpy as jnp
 
 from msgpass.engine.network import Network, RunState
 from msgpass.rules.coordinates import Coordinates
-from msgpass.rules.learners.evidence import Evidence, Learned
-from msgpass.rules.learners.newton import NewtonLearner
-from msgpass.rules.residuals import whitened_errors
+from msgpass.rules.learners.newton import Evidence, Learned, NewtonLearner
 from msgpass.units.continuous.error import Error
 from msgpass.units.continuous.parameter import is_prior
 from msgpass.units.continuous.state import State
 
 _MOST_EXACT_PRODUCTS = 20_000  # errors times parameters, past which the curvature comes from one random probe
 _MOST_DENSE_STATES = 400
-_LEAST_UNABSORBED = 0.1
+_LEAST_UNABSORBED = 0.1  # of an error's degrees of freedom
 
 
 class LocalLearner(NewtonLearner):
@@ -39,8 +37,6 @@ class DampedFlow(NewtonLearner):
 
     def learn(self, network: Network, state: RunState) -> RunState:
         learned = Learned(network, state)
-        if not learned.size:
-            return state
         new = learned.lesson(state, "free") * local_evidence(learned, state, with_score=False).information
         information = learned.remembered(state) * state.learning.information + new
         state = state._replace(learning=state.learning._replace(information=information))
@@ -51,13 +47,14 @@ class DampedFlow(NewtonLearner):
 
 
 def local_evidence(learned: Learned, state: RunState, *, with_score: bool = True) -> Evidence:
+    """The score is the sum of a unit's messages, and the information is the diagonal of the Gauss-Newton curvature."""
     network = learned.network
     means = learned.read(state.units)
     priors = {edge.source for edge in network.edges if is_prior(edge) and edge.target in learned.names}
     priors -= {edge.source for edge in network.edges if not is_prior(edge) and edge.target in learned.names}
 
-    def errors(at: Any) -> Any:  # log precisions are held: their curvature comes with their messages
-        return whitened_errors(network, learned.write(state, jnp.where(learned.is_precision, means, at)), priors)
+    def errors(at: jax.Array) -> jax.Array:  # log precisions are held: their curvature comes with their messages
+        return network.whitened_errors(learned.write(state, jnp.where(learned.is_precision, means, at)), priors)
 
     residual, change = jax.linearize(errors, means)
     if residual.size * means.size <= _MOST_EXACT_PRODUCTS:
@@ -77,11 +74,11 @@ def local_evidence(learned: Learned, state: RunState, *, with_score: bool = True
         score -= absorbed
         # What the states absorb says nothing about the precision.
         information *= jnp.clip(1 - absorbed / jnp.where(heard, from_counts, 1.0), _LEAST_UNABSORBED, 1.0) ** 2
-    return Evidence(
-        score,
-        information,
-        lambda step: jnp.sum(change(step) ** 2) + jnp.sum(learned.is_precision * information * step**2),
-    )
+
+    def curvature_along(step: jax.Array) -> jax.Array:
+        return jnp.sum(change(step) ** 2) + jnp.sum(learned.is_precision * information * step**2)
+
+    return Evidence(score, information, curvature_along)
 
 
 def _with_earlier_slopes(network: Network, state: RunState) -> RunState:
@@ -92,19 +89,19 @@ def _with_earlier_slopes(network: Network, state: RunState) -> RunState:
     """
     moving = {edge.source for edge in network.edges if edge.source_port == "motion" and edge.source != edge.target}
     hidden = [name for name in network.of_kind(State) if name in moving and state.units[name]["mean"].shape[-2] > 1]
-    earlier = {name: state.units[name] | {"mean": state.units[name]["before"]} for name in hidden}
-    return network.send(network.send(state._replace(units=state.units | earlier), hidden), network.of_kind(Error))
+    earlier = state.with_fields({name: {"mean": state.units[name]["before"]} for name in hidden})
+    return network.send(network.send(earlier, hidden), network.of_kind(Error))
 
 
-def _expected_error(learned: Learned, state: RunState) -> Any:
+def _expected_error(learned: Learned, state: RunState) -> jax.Array | float:
     """½ tr(Σ ε_μᵀ ∂Π~/∂ζ ε_μ): the error that the states absorb. Without it, precision is overestimated."""
     network, beliefs = learned.network, Coordinates.inferred(learned.network, state)
     if not beliefs.size:
         return 0.0
     at, means = beliefs.read(state.units), learned.read(state.units)
 
-    def errors(values: Any, states: Any) -> Any:
-        return whitened_errors(network, beliefs.write(learned.write(state, values), states))
+    def errors(values: jax.Array, states: jax.Array) -> jax.Array:
+        return network.whitened_errors(beliefs.write(learned.write(state, values), states))
 
     directions = network.rule.deviations(network, state)
     if directions is None and beliefs.size <= _MOST_DENSE_STATES:
@@ -112,14 +109,14 @@ def _expected_error(learned: Learned, state: RunState) -> Any:
     elif directions is None:
         directions = _random_direction(lambda states: errors(means, states), at, state.tick.sample)[None]
 
-    def expected(values: Any) -> Any:  # the directions' outer products sum, or average, to Σ
+    def expected(values: jax.Array) -> jax.Array:  # the directions' outer products sum, or average, to Σ
         change = jax.linearize(lambda states: errors(values, states), at)[1]
         return jnp.sum(jax.vmap(change)(directions) ** 2) / 2
 
     return jax.grad(expected)(means)
 
 
-def _covariance(slopes: Any) -> Any:
+def _covariance(slopes: jax.Array) -> jax.Array:
     curvature = slopes.T @ slopes
     diagonal = jnp.diag(curvature)
     scale = jnp.where(diagonal > 0, diagonal, 1.0) ** -0.5
@@ -127,7 +124,7 @@ def _covariance(slopes: Any) -> Any:
     return scale * (inverse + inverse.T) / 2 * scale[:, None]
 
 
-def _random_direction(errors: Any, at: Any, sample: Any) -> Any:
+def _random_direction(errors: Callable[[jax.Array], jax.Array], at: jax.Array, sample: jax.Array) -> jax.Array:
     """A draw of covariance Σ, by least squares on random errors."""
     residual, change = jax.linearize(errors, at)
     transpose = jax.linear_transpose(change, at)

@@ -30,3 +30,11 @@ def test_an_array_changed_in_place_and_a_rebound_variable():
 @pytest.mark.parametrize("held", [types.SimpleNamespace(k=1), {"k": 1}, [1], (1, [2])])
 def test_what_cannot_be_watched_is_never_vouched_for(held):
     assert not Surroundings(lambda x: (x, held)).is_unchanged()
+
+
+def test_only_what_reads_more_than_the_libraries_may_change():
+    weights = np.eye(2)
+    for constant in (lambda x: np.sin(x), lambda x, k=2.0, *, power=2: k * x**power):
+        assert not Surroundings(constant).may_change
+    for changing in (lambda x: RATE * x, lambda x: helper(x), lambda x: weights @ x, lambda x, *, w=weights: w @ x):
+        assert Surroundings(changing).may_change

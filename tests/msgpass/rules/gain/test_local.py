@@ -7,8 +7,8 @@ from numpy.testing import assert_allclose
 import graphs
 import msgpass as mp
 from msgpass.engine.blueprint import Blueprint
-from msgpass.rules.gain import roles
-from msgpass.rules.gain.curvature import WIDEST
+from msgpass.rules.gain.joint import topology
+from msgpass.rules.gain.local.curvature import WIDEST
 from tests.support.circuits import static
 from tests.support.hierarchies import coverage, draw_levels, in_units, paced_like_any_other, rms, simulate, states, wire
 
@@ -50,15 +50,15 @@ def test_each_limit_of_the_joint_gain_from_both_sides():
         return circuit
 
     for build, most, what in [
-        (senses, roles.MOST_UNITS, "units"),
-        (walks, roles.MOST_VALUES, "state values"),
-        (lambda count: walks(1, count - 1), roles.MOST_CHANNELS, "error channels"),
+        (senses, topology.MOST_UNITS, "units"),
+        (walks, topology.MOST_VALUES, "state values"),
+        (lambda count: walks(1, count - 1), topology.MOST_CHANNELS, "error channels"),
     ]:
         assert "joint covariance)" in method_of(build(most)) and "own" not in method_of(build(most))
         assert f"own covariance, as its {most + 1} {what}" in method_of(build(most + 1))
 
 
-@pytest.mark.parametrize("size", [roles.MOST_VALUES, roles.MOST_VALUES + 1, WIDEST + 1])
+@pytest.mark.parametrize("size", [topology.MOST_VALUES, topology.MOST_VALUES + 1, WIDEST + 1])
 def test_wide_units_track_as_well_on_each_side_of_the_limits(size):
     random = np.random.default_rng(0)
     x = 1000 + np.cumsum(0.1 * random.normal(size=(150, size)), axis=0)
@@ -99,7 +99,7 @@ def test_populations_have_the_gains_of_units_compiled_one_by_one():
         sheet.add(f"spare{index}", mp.Input(0.0))
     sheet.pace("c0.x", every=1)
     data = graphs.spread(sheet, np.random.default_rng(0).normal(size=(10, 3)))
-    assert Blueprint.of(sheet).grouping
+    assert Blueprint.of(sheet).partition
     grouped, single = (mp.run(c, data, all_fields=True) for c in (sheet, sheet.with_schedule(sheet.schedule)))
     for name in ("c0.x", "c1.v", "c2.x"):
         for field in ("mean", "std", "gain"):

@@ -20,7 +20,9 @@ MOST_UNITS, MOST_VALUES, MOST_CHANNELS = 64, 48, 400
 
 
 @dataclass(frozen=True)
-class Roles:
+class Topology:
+    """Holds no numbers, so circuits that differ only in their values share compiled code."""
+
     states: tuple[str, ...]  # in the order in which the data reach them
     dynamic: tuple[str, ...]  # those whose velocity is read, so that they carry their value through time
     generators: tuple[tuple[str, str], ...]  # a state, and the error that gives its velocity or, for a cause, its value
@@ -43,7 +45,7 @@ def moving_states(wiring: Wiring) -> set[str]:
     return {name for name, unit in wiring.by_name.items() if name in moved and isinstance(unit, State)}
 
 
-def obstacle(wiring: Wiring) -> str | None:
+def why_not_joint(wiring: Wiring) -> str | None:
     """Why a circuit cannot have the joint gain, or None if it can."""
     units = wiring.by_name
     sizes = {
@@ -69,7 +71,7 @@ def obstacle(wiring: Wiring) -> str | None:
     return None
 
 
-def roles_of(wiring: Wiring) -> Roles:
+def topology_of(wiring: Wiring) -> Topology:
     units, edges = wiring.by_name, wiring.edges
     states = moving_states(wiring)
     live = _live_edges(wiring)
@@ -97,9 +99,10 @@ def roles_of(wiring: Wiring) -> Roles:
     ]
     graph = nx.DiGraph(edges[index][:2] for index in live)
     graph.add_nodes_from(wiring.names)
-    order, measured = _hearing_order(wiring, graph), tuple(name for name in factors if name not in generators.values())
+    order = _order_from_data(wiring, graph)
+    measured = tuple(name for name in factors if name not in generators.values())
     ancestors = [nx.ancestors(graph, name) for name in order if name in dynamic]
-    return Roles(
+    return Topology(
         states=tuple(name for name in order if name in states),
         dynamic=tuple(name for name in order if name in dynamic),
         generators=tuple(generators.items()),
@@ -133,22 +136,21 @@ def _is_affine(unit: Unit, name: str, states: set[str], edges: Sequence[Edge]) -
 
 
 def _is_reply(edge: Edge, source: Unit) -> bool:
+    """Whether its message is linear in the weighted error of its source."""
     is_plain = isinstance(source, Error) and type(source).update is Error.update
     return is_plain and not edge.source_port.startswith(MODULATOR)
 
 
 def _live_edges(wiring: Wiring) -> list[int]:
-    routes, roles = Routes(wiring.edges), {name: unit.role for name, unit in wiring.by_name.items()}
+    """Those that have a weight, and that the schedule sends."""
+    routes = Routes(wiring.edges)
     sent = {index for step in wiring.schedule if step.verb == "send" for index in routes.sent_by(*step[2:])}
     updated = {name for step in wiring.schedule if step.verb != "send" for name in step.units}
-    return [
-        index
-        for index, edge in enumerate(wiring.edges)
-        if index in sent and edge.weight.any() and (roles[edge.source] != "factor" or edge.source in updated)
-    ]
+    stale = {name for name, unit in wiring.by_name.items() if unit.role == "factor" and name not in updated}
+    return [i for i, edge in enumerate(wiring.edges) if i in sent and edge.weight.any() and edge.source not in stale]
 
 
-def _hearing_order(wiring: Wiring, graph: nx.DiGraph) -> list[str]:
+def _order_from_data(wiring: Wiring, graph: nx.DiGraph) -> list[str]:
     """Every unit, by how many edges lead to it from the data. Those that no data reach come last."""
     senses = [name for name, unit in wiring.by_name.items() if unit.sensory]
     depth = {name: depth for depth, layer in enumerate(nx.bfs_layers(graph, senses)) for name in layer}

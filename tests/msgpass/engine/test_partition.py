@@ -38,7 +38,7 @@ def record(columns, samples=6):
 @pytest.mark.parametrize(("learned", "rule"), [(False, mp.Euler()), (True, mp.Flow(gain=1, learning="local"))])
 def test_populations_equal_units_compiled_one_by_one(learned, rule):
     circuit, data = chain(8, learned=learned), record(8)
-    assert len(Blueprint.of(circuit).grouping.members) < 15
+    assert len(Blueprint.of(circuit).partition.members) < 15
     grouped, single = (mp.run(c, data, dt=0.05, rule=rule) for c in (circuit, circuit.with_schedule(circuit.schedule)))
     assert_allclose(grouped.free_energy, single.free_energy, rtol=1e-10)
     for name, unit in circuit.units.items():
@@ -95,6 +95,6 @@ def test_a_deep_hierarchy_has_as_many_populations_as_a_shallow_one():
             graphs.Level(f=lambda x, v, k: v - k * x, g=lambda x: x, x=[i], v=[0.0], params={"k": 1.0 + i})
             for i in range(depth)
         ]
-        return len(Blueprint.of(graphs.hierarchy(levels)).grouping.members)
+        return len(Blueprint.of(graphs.hierarchy(levels)).partition.members)
 
     assert populations(12) == populations(40) <= 8

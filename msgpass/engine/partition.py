@@ -1,10 +1,9 @@
-"""Sort the units of a large circuit into populations, so that compiling takes time for each kind, not each unit."""
+"""Partition the units of a large circuit into populations, so that each kind is compiled once, not each unit."""
 
 from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Hashable
-from typing import Any
 
 import numpy as np
 
@@ -15,6 +14,7 @@ from msgpass.engine.population import SHARED_SIZE, SUMMED, Bundle, Population
 from msgpass.engine.wiring import Routes, Wiring
 
 _FEWEST_UNITS = 40  # below this, compiling each unit apart is quick and gives faster code
+_BundleKey = tuple[str, int, str, int, str, str, tuple[int, ...]]  # target, slot, source, sign, ports, weight's shape
 
 # In a derived schedule, units of one role do not read each other within a pass, so each phase can be one step.
 PHASES = (
@@ -27,7 +27,7 @@ PHASES = (
 )
 
 
-def can_group(wiring: Wiring) -> bool:
+def runs_as_populations(wiring: Wiring) -> bool:
     roles = {name: unit.role for name, unit in wiring.by_name.items()}
     return (
         len(roles) >= _FEWEST_UNITS
@@ -37,8 +37,8 @@ def can_group(wiring: Wiring) -> bool:
     )
 
 
-class Grouping:
-    """`wiring` is the circuit as populations. Each is named after its first member."""
+class Partition:
+    """`wiring` is the circuit as populations, each named after its first member. `place` says where each unit is."""
 
     def __init__(self, original: Wiring, routes: Routes) -> None:
         self._original = original
@@ -46,16 +46,15 @@ class Grouping:
         self._slots: dict[int, int] = {}  # edge: its place among its target's incoming edges
         self.members = self._sort(routes)
         self.place = {name: (first, i) for first, names in self.members.items() for i, name in enumerate(names)}
-        populations = {
-            first: Population([self._units[name] for name in names]) for first, names in self.members.items()
-        }
-        self.bundled: list[np.ndarray] = []  # for each edge of `wiring`, the original edges in it
+        populations = {first: Population([self._units[n] for n in names]) for first, names in self.members.items()}
+        self.bundled: list[list[int]] = []  # for each edge of `wiring`, the original edges in it
         steps = []
         for pass_name, verb, role in PHASES:
             names = [n for n, u in populations.items() if (u.role == role if role else u.moving and u.role != "source")]
             steps.append(Step(pass_name, verb, tuple(names)))
         paces = {name: pace for name, pace in original.paces.items() if name in populations}
         self.wiring = Wiring(tuple(populations), tuple(populations.values()), self._bundle(), paces, tuple(steps))
+        self.packed = self.wiring.packed()
 
     def _sort(self, routes: Routes) -> dict[str, list[str]]:
         """Units are alike if they have one structure and one pattern of incoming edges."""
@@ -63,33 +62,29 @@ class Grouping:
         distinct = {id(unit): unit for unit in self._units.values()}
         structure = {key: numbers.setdefault(Skeleton(unit), len(numbers)) for key, unit in distinct.items()}
         edges, paces, alike = self._original.edges, self._original.paces, defaultdict(list)
+
+        def kind_of(edge: Edge) -> tuple[str, str, int, tuple[int, ...], int]:
+            source = structure[id(self._units[edge.source])]
+            return edge.target_port, edge.source_port, edge.sign, edge.weight.shape, source
+
         for name, unit in self._units.items():
-            pattern = sorted(
-                (
-                    edge.target_port,
-                    edge.source_port,
-                    edge.sign,
-                    edge.weight.shape,
-                    structure[id(self._units[edge.source])],
-                    i,
-                )
-                for i in routes.incoming[name]
-                if (edge := edges[i]).target_port != FEEDBACK_PORT
-            )
-            self._slots.update((entry[-1], slot) for slot, entry in enumerate(pattern))
+            inputs = (i for i in routes.incoming[name] if edges[i].target_port != FEEDBACK_PORT)
+            pattern = sorted((kind_of(edges[i]), i) for i in inputs)
+            self._slots.update((i, slot) for slot, (_, i) in enumerate(pattern))
             every = int(paces[name].every) if name in paces else None
-            alike[structure[id(unit)], every, *(entry[:-1] for entry in pattern)].append(name)
+            alike[structure[id(unit)], every, *(kind for kind, _ in pattern)].append(name)
         return {names[0]: names for names in alike.values()}
 
     def _bundle(self) -> tuple[Edge, ...]:
-        parallel: dict[Any, list[tuple[int, int, int]]] = defaultdict(list)
+        """One edge for each set of parallel edges between two populations."""
+        parallel: dict[_BundleKey, list[tuple[int, int, int]]] = defaultdict(list)
         for index, edge in enumerate(self._original.edges):
             (source, row), (target, column) = self.place[edge.source], self.place[edge.target]
             slot = self._slots.get(index, SUMMED)
             key = (target, slot, source, edge.sign, edge.source_port, edge.target_port, edge.weight.shape)
             parallel[key].append((column, row, index))
         tables = {key: np.array(sorted(rows)).T for key, rows in parallel.items()}
-        sharing: dict[Hashable, list[Any]] = defaultdict(list)
+        sharing: dict[Hashable, list[_BundleKey]] = defaultdict(list)
         for key in tables:
             sharing[key if key[1] == SUMMED else key[:2]].append(key)
         edges = []
@@ -109,7 +104,7 @@ class Grouping:
                     targets = piece if len(keys) > 1 else self._unless_all(targets, target)
                     bundle = Bundle(slot, self._unless_all(sources, source), targets, weights)
                 edges.append(Edge(source, target, sign, bundle, source_port, target_port))
-                self.bundled.append(indices)
+                self.bundled.append(indices.tolist())
         return tuple(edges)
 
     def _unless_all(self, numbers: np.ndarray, population: str) -> np.ndarray | None:

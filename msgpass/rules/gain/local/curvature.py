@@ -1,12 +1,11 @@
 """What an error unit tells the state units about their uncertainty: the variances of Gaussian belief propagation.
 
-Each is told the curvature of the error's term of F, softened by how unsure the other units in that term are.
+For whitened errors with slopes A by one unit, that unit is told the precision Aᵀ (I + S)⁻¹ A, where the diagonal S is
+the variance that the other units add to those errors.
 A matrix over a unit's values is kept as a stack of blocks: one whole block, or for a wide unit one for each value.
 """
 
 from __future__ import annotations
-
-from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -14,6 +13,7 @@ import numpy as np
 
 from msgpass.core.context import Context
 from msgpass.core.ports import Inbox
+from msgpass.core.types import Array
 from msgpass.core.unit import Fields
 from msgpass.units.continuous.error import ARGUMENT, MODULATOR, Error
 
@@ -21,22 +21,22 @@ WIDEST = 64  # values in one block
 _MOST_SOFTENING = 1e3  # a gain beyond this many times an error's own variance would make the flow too stiff
 
 
-def in_blocks(vectors: Any) -> Any:
+def in_blocks(vectors: jax.Array) -> jax.Array:
     """The last axis, as (blocks, values in each)."""
     size = vectors.shape[-1]
     return vectors.reshape(*vectors.shape[:-1], *((1, size) if size <= WIDEST else (size, 1)))
 
 
-def as_diagonal(vector: Any) -> Any:
+def as_diagonal(vector: jax.Array) -> jax.Array:
     blocks = in_blocks(vector)
     return blocks[..., None] * np.eye(blocks.shape[-1])
 
 
-def diagonal_of(blocks: Any) -> Any:
+def diagonal_of(blocks: jax.Array) -> jax.Array:
     return (blocks * np.eye(blocks.shape[-1])).sum(axis=-1).ravel()
 
 
-def through(weight: Any, blocks: Any) -> Any:
+def through(weight: jax.Array, blocks: jax.Array) -> jax.Array:
     """Along an edge back to a state unit. A number only says whether it is cut, so a weakened edge stays weak."""
     if not weight.ndim:
         return (weight > 0) * blocks
@@ -45,43 +45,37 @@ def through(weight: Any, blocks: Any) -> Any:
     return as_diagonal(weight**2 @ diagonal_of(blocks))
 
 
-def curvatures(every: Any, unit: Error, state: Fields, inbox: Inbox, context: Context) -> dict[str, Fields]:
+def curvatures(every: Array | None, unit: Error, state: Fields, inbox: Inbox, context: Context) -> dict[str, Fields]:
     """By port. A velocity is told its precision Π and ΠF, where F is the slope of f by the unit's own value.
 
     An error that updates only `every` few samples also tells its curvature times that lag. It is not softened, since
     the other units cannot make up for it in time.
     """
     precision, arguments = unit.precision(inbox, context), unit.arguments(inbox)
-    point = {ARGUMENT + name: value[0] for name, value in arguments.items()} | {
-        unit.compared_port: jnp.zeros(unit.size)
-    }
+    point = {ARGUMENT + name: value[0] for name, value in arguments.items()}
+    point[unit.compared_port] = jnp.zeros(unit.size)
     own = [ARGUMENT + name for name in unit.own_arguments]
 
-    def whitened(at: Fields) -> Any:
+    def whitened(at: Fields) -> jax.Array:
         predicted = unit.predicted({name: at[ARGUMENT + name] for name in arguments})
         return precision.whiten((at[unit.compared_port] - predicted)[None])[0]
 
-    def doubt(port: str, note: str) -> Any:
-        """The variance that a port's units add to each whitened error."""
-        terms = [
-            edge.weight**2 @ variance if edge.weight.ndim else edge.weight**2 * variance
-            for edge, variance in inbox.notes(port, note)
-        ]
+    def added_variance(port: str) -> jax.Array | float:
+        """The variance that a port's units add to each whitened error, by what they know from their other side."""
+        told = inbox.notes(port, "below" if port == unit.compared_port else "above")
+        terms = [e.weight**2 @ variance if e.weight.ndim else e.weight**2 * variance for e, variance in told]
 
-        def along(direction: Any) -> Any:
+        def along(direction: jax.Array) -> jax.Array:
             return jax.jvp(lambda at: whitened(point | {port: at}), (point[port],), (direction,))[1]
 
         return (jax.vmap(along)(_probes(len(point[port])) * jnp.sqrt(sum(terms))) ** 2).sum(axis=0) if terms else 0.0
 
-    doubts = {
-        port: doubt(port, "below" if port == unit.compared_port else "above") for port in point if port not in own
-    }
+    added = {port: added_variance(port) for port in point if port not in own}
     backwards = jax.vmap(jax.vjp(whitened, point)[1])
     notes: dict[str, Fields] = {}
-    for port in doubts:
-        softening = jnp.minimum(
-            1 + sum(doubts[other] for other in doubts if other != port), _MOST_SOFTENING if every is None else 1.0
-        )
+    for port in added:
+        by_others = sum(added[other] for other in added if other != port)
+        softening = jnp.minimum(1 + by_others, _MOST_SOFTENING if every is None else 1.0)
         (roots,) = backwards(_probes(unit.size) / jnp.sqrt(softening))
         edges = inbox.edges(port)
         weight = edges[0].weight if len(edges) == 1 and not edges[0].weight.ndim else 1.0
@@ -104,12 +98,12 @@ def curvatures(every: Any, unit: Error, state: Fields, inbox: Inbox, context: Co
     return notes
 
 
-def _products(left: Any, right: Any) -> Any:
+def _products(left: jax.Array, right: jax.Array) -> jax.Array:
     return (in_blocks(left)[..., None] * in_blocks(right)[..., None, :]).sum(axis=0)
 
 
 def _probes(size: int) -> np.ndarray:
-    """Rows whose outer products add up to the identity: exactly, or for a wide unit on the diagonal and on average."""
+    """Rows whose outer products add up to the identity. For a wide unit they are Hutchinson's random signs."""
     if size <= WIDEST:
         return np.eye(size)
     return np.random.default_rng(0).choice([-1.0, 1.0], (WIDEST, size)) / np.sqrt(WIDEST)
