@@ -106,7 +106,7 @@ class Sweep:
 
     def run(self, samples: Samples, own: Blocks, units: Iterable[str] | None, group: str, *, careful: bool) -> Swept:
         """Records a `group` of fields of some units. In probabilities if that is safe, and in logs if `careful`."""
-        streams = {**samples.streams, **own, CLOCK: np.ones((1, 1 if samples.steady else 3))}
+        streams: dict[str, Any] = {**samples.streams, **own, CLOCK: np.ones((1, 1 if samples.steady else 3))}
         selection = Selection(group, None if units is None else tuple(units))
         changed = self.units.values() if self._changed else None
         started, outcome = run_record(

@@ -17,11 +17,12 @@ from msgpass.core.structure import Skeleton
 from msgpass.core.threads import WORTH_THREADS
 from msgpass.data.records import Records
 from msgpass.engine.network import RunState
+from msgpass.engine.wiring import Packed
 from msgpass.numerics.arrays import joined
 from msgpass.solvers.gaussian.filtering import Filter
 from msgpass.solvers.gaussian.mixture import Mixture
 from msgpass.solvers.gaussian.model import ByUnit
-from msgpass.solvers.gaussian.offline import KEPT, Constants, Machine, Offline, Packed, Signals
+from msgpass.solvers.gaussian.offline import KEPT, Constants, Machine, Offline, Signals
 from msgpass.solvers.gaussian.thinning import Thinning
 from msgpass.xla import compile_function, own_settings
 

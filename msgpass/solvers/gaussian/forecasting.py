@@ -17,10 +17,11 @@ from msgpass.core.errors import DivergenceError, InputError, about, listing, req
 from msgpass.core.progress import Progress
 from msgpass.data.dates import later_dates
 from msgpass.data.records import Records
+from msgpass.engine.wiring import Packed
 from msgpass.solvers.gaussian.filtering import Filter
 from msgpass.solvers.gaussian.mixture import NEGLIGIBLE, Mixture
 from msgpass.solvers.gaussian.model import ByUnit
-from msgpass.solvers.gaussian.offline import KEPT, Machine, Offline, Packed, Parameters, Signals, blank
+from msgpass.solvers.gaussian.offline import KEPT, Machine, Offline, Parameters, Signals, blank
 from msgpass.units.continuous.error import ARGUMENT, MODULATOR
 from msgpass.xla import compile_function
 

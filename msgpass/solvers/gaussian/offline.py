@@ -23,6 +23,7 @@ from msgpass.engine.network import Network, RunState
 from msgpass.engine.program import Program, begin_sample
 from msgpass.engine.rule import Idle
 from msgpass.engine.runner import launch
+from msgpass.engine.wiring import Packed
 from msgpass.solvers.gaussian.claims import advice, gaussian_claims
 from msgpass.solvers.gaussian.filtering import Observer, Usual
 from msgpass.solvers.gaussian.mixture import Mixture
@@ -30,7 +31,6 @@ from msgpass.solvers.gaussian.model import ByUnit, Model
 from msgpass.units.continuous.world import World
 from msgpass.xla import compile_function
 
-Packed = list[Array]  # the numbers of a tree, as its `Skeleton` packs them
 Signals = dict[str, Fields]  # the run state of the units that take data: all of it that changes along a record
 Parameters = Mapping[str, Array]  # by name. Those that are left out keep their starts
 

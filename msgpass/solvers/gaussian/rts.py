@@ -16,12 +16,13 @@ from msgpass.core.structure import Skeleton
 from msgpass.core.types import Array
 from msgpass.data.records import Records
 from msgpass.engine.loop import Loop, LoopResult
+from msgpass.engine.wiring import Packed
 from msgpass.numerics.arrays import joined
 from msgpass.numerics.gaussians import Gaussian, unless
 from msgpass.results.trace import Recorded
 from msgpass.solvers.gaussian.filtering import Filter, Steady
 from msgpass.solvers.gaussian.model import ByUnit, Model
-from msgpass.solvers.gaussian.offline import KEPT, Constants, Filtering, Machine, Packed, Signals, diverged, on_host
+from msgpass.solvers.gaussian.offline import KEPT, Constants, Filtering, Machine, Signals, diverged, on_host
 from msgpass.solvers.gaussian.update import update
 
 _BLOCK_NUMBERS = 2**24  # a longer record is filtered twice, a block at a time, so that its matrices need not be kept
@@ -94,7 +95,7 @@ def sweep(machine: Machine, start: Filtering, memory: Filter, records: Records, 
             raise diverged(begin + outcome.done, records)
         return outcome
 
-    carries, scores = [skeleton.pack(first, np)], []
+    carries, scores = list[Packed]([skeleton.pack(first, np)]), []
     for begin in begins:
         outcome = filter_block(begin, carries[-1])
         carries.append(outcome.carry)
@@ -106,7 +107,7 @@ def sweep(machine: Machine, start: Filtering, memory: Filter, records: Records, 
     for begin, begun in zip(reversed(begins), reversed(carries)):
         filtered = (outcome if begin == begins[-1] else filter_block(begin, begun)).record[0][::-1]
         returned = backward.run(start.constants, carry, {"filtered": filtered}, len(filtered)).finished()
-        carry = returned.carry
+        carry = list(returned.carry)
         blocks.append(returned.record)
     path, means, variances, errors = jax.tree.map(lambda *parts: np.concatenate(parts)[::-1], *blocks)
     energy, squares, counted = np.concatenate(scores).T

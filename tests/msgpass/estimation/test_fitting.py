@@ -79,7 +79,7 @@ def test_a_pendulum_is_found_from_a_poor_prior():
 
 
 def test_what_cannot_be_learned_is_refused():
-    with pytest.raises(mp.InputError, match="an edge between it and 'e_y' is lesioned"):
+    with pytest.raises(mp.InputError, match="fit cannot account for.*edge from 'e_y' to 'w' is lesioned"):
         mp.fit(regression().lesion("e_y", "w"), regression_data())
     with pytest.raises(mp.UnknownNameError, match="no learned value 'v'"):
         mp.fit(regression(), regression_data(), per_record=["v"])

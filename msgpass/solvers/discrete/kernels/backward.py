@@ -52,8 +52,8 @@ class BackwardTransition(ReversedTransition):
 
     def moving_table(self, state: Fields, context: Context, *, predicting: bool) -> Table:
         scope, values = super().moving_table(state, context, predicting=predicting)
-        swaps = predicting and self.onward is not None
-        return Table((scope[1], scope[0], *scope[2:]), self.onward) if swaps else Table(scope, values)
+        onward = self.onward if predicting else None
+        return Table(scope, values) if onward is None else Table((scope[1], scope[0], *scope[2:]), onward)
 
     def start(self, context: Context) -> Fields:
         return super().start(context) | self.flat_memories(FUTURE, context) | self.flat_memories(_BACK, context)
