@@ -4,7 +4,21 @@ from numpy.testing import assert_allclose
 
 import graphs
 import msgpass as mp
-from tests.support.state_space import NILE, awkward_record, linear, nile, reference, stds, walk
+from tests.support.state_space import (
+    MOTION,
+    NILE,
+    SENSOR,
+    START,
+    A,
+    C,
+    awkward_record,
+    discretised,
+    linear,
+    nile,
+    reference,
+    stds,
+    walk,
+)
 
 
 def filtered(circuit, y, **when):
@@ -18,6 +32,27 @@ def test_a_linear_circuit_equals_statsmodels(awkward):
     assert_allclose(trace.mean("x0"), expected.filtered_state.T, atol=1e-10)
     assert_allclose(trace.std("x0"), stds(expected.filtered_state_cov), atol=1e-10)
     assert_allclose(-trace.free_energy, expected.llf_obs, atol=1e-10)
+
+
+def test_the_update_that_it_shows_is_the_textbook_one():
+    y = np.random.default_rng(5).normal(size=(60, 3))  # long enough for the covariance to settle
+    y[3, 1], y[5], y[50, 0] = np.nan, np.nan, np.nan
+    trace, (onward, noise) = filtered(linear(), y, dt=0.5), discretised(A, MOTION, 0.5)
+    assert_allclose(trace.mean("x0"), trace.get("x0", "predicted") + trace.get("x0", "correction"), atol=1e-12)
+
+    innovations, gains = trace.get("e_y", "innovation"), trace.gain("x0")
+    mean, covariance = START.mean, np.diag(START.variance)
+    for index, sample in enumerate(y):
+        seen = ~np.isnan(sample)
+        innovation = np.where(seen, sample - C @ mean, 0.0)
+        gain = np.zeros((2, 3))
+        gain[:, seen] = covariance @ C[seen].T @ np.linalg.inv((C @ covariance @ C.T + SENSOR)[np.ix_(seen, seen)])
+        assert_allclose(trace.get("x0", "predicted")[index], mean, atol=1e-9)
+        assert_allclose(innovations[index], innovation, atol=1e-9)
+        assert_allclose(gains[index], gain, atol=1e-9)
+        assert_allclose(trace.get("x0", "correction")[index], gain @ innovation, atol=1e-9)
+        mean = onward @ (mean + gain @ innovation)
+        covariance = onward @ (covariance - gain @ C @ covariance) @ onward.T + noise
 
 
 def test_stepping_equals_the_compiled_run():
