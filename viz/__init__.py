@@ -1,7 +1,6 @@
 """Diagrams of circuits, plots of traces, and the replay page."""
 
-from viz.drawing import VIEWS, draw
-from viz.graphml import write_graphml
+from viz.drawing import VIEWS, draw, write_graphml
 from viz.picture import Picture, panels
 from viz.plots import (
     plot_action,

@@ -15,7 +15,7 @@ _MARK = "\0"  # stands on each side of a term's number, in the text that a unit 
 
 
 class UnitWriter:
-    """The `Writer` for one unit. It hands out a mark for each term, and keeps the term."""
+    """The `Writer` for one unit. It returns a numbered placeholder for each term, and keeps the term."""
 
     def __init__(self, notation: Notation, name: str) -> None:
         self._notation, self._name, factor = notation, name, notation.factors.get(name)
@@ -33,7 +33,8 @@ class UnitWriter:
         return self._notation.generalized(base, self._name)
 
     def sum(self, port: str = "") -> str:
-        inputs, terms = self._notation.units[self._name].inputs, []
+        inputs = self._notation.units[self._name].inputs
+        terms: list[str] = []
         for index, edge in self._arriving(port):
             subtracts = edge.sign < 0 and not inputs[edge.target_port].sign  # a unit applies a fixed sign itself
             terms.append(self.term(index, r"-\," if subtracts else r"+\," if terms else ""))

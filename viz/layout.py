@@ -70,10 +70,9 @@ def _rows(diagram: Diagram) -> np.ndarray:
         """Move one column toward its neighbours: the earlier ones, the later ones, or with side 0 all of them."""
         wishes = []
         for stack in columns[column]:
-            near = [
-                rows[j] - k for k, i in enumerate(stack) for j in between[i] if (nodes[j].column - column) * side >= 0
-            ]
-            # At the last, the middle of their span, which sets a unit square between those that it joins.
+            pairs = [(k, j) for k, i in enumerate(stack) for j in between[i]]
+            near = [rows[j] - k for k, j in pairs if (nodes[j].column - column) * side >= 0]
+            # The last sweeps use the middle of their span, which centres a unit between those that it joins.
             top = rows[stack[0]] if not near else np.mean(near) if side else (min(near) + max(near)) / 2
             wishes.append((float(top), len(near) + 1e-3, stack))
         tops, pulls, stacks = zip(*sorted(wishes, key=lambda wish: wish[0] + len(wish[2]) / 2))

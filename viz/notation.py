@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 import re
 import unicodedata
 
@@ -36,24 +35,23 @@ def script(base: str, sub: str = "", sup: str = "") -> str:
 class Notation(Anatomy):
     """Only single letters and digits from a unit's name enter its symbol, so no name is ever read as TeX."""
 
-    @functools.cached_property
-    def _layered(self) -> bool:
-        return max(self.levels.values()) > 0
+    def __init__(self, circuit: mp.Circuit) -> None:
+        super().__init__(circuit)
+        self._layered = max(self.levels.values()) > 0
 
     def letter(self, name: str) -> str:
         """The variable that a unit stands for; for a factor, the one that it predicts."""
-        name = self._subject(name)
+        name = self.variable_of(name)
         stem = name.rpartition(".")[2].rstrip("0123456789")
         if re.fullmatch("[A-Za-zα-ω]", stem):
             return stem
         return _GREEK.get(stem) or ("u" if self.units[name].role == "factor" else self.units[name].letter)
 
-    def level(self, name: str) -> str:
-        name = self._subject(name)
-        level, unit = self.levels[name], self.units[name]
-        return (
-            f"({level})" if self._layered and level >= 0 and unit.role == "belief" and not unit.parameter_like else ""
-        )
+    def _superscript(self, name: str) -> str:
+        """A state's level, where there are several."""
+        name = self.variable_of(name)
+        is_state = self.units[name].role == "belief" and not self.units[name].parameter_like
+        return f"({self.levels[name]})" if self._layered and is_state and self.levels[name] >= 0 else ""
 
     def orders(self, name: str) -> int:
         ports = [port for port in self.units[name].outputs.values() if port.family == "continuous"]
@@ -83,13 +81,13 @@ class Notation(Anatomy):
     def generalized(self, base: str, name: str) -> str:
         return rf"\tilde{{{base}}}" if self.orders(name) > 1 else base
 
-    def _subject(self, name: str) -> str:
+    def variable_of(self, name: str) -> str:
+        """The unit itself, or for a factor the one that it predicts."""
         return self.factors[name].child if name in self.factors else name
 
     def _marked(self, base: str, name: str, sub: str, order: int | None) -> str:
-        if order is None:
-            return script(self.generalized(base, name), sub, self.level(name))
-        return script(f"{{{base}{'′' * order}}}", sub, self.level(name))
+        marked = self.generalized(base, name) if order is None else f"{{{base}{'′' * order}}}"
+        return script(marked, sub, self._superscript(name))
 
 
 def _index(component: int | None, before: str = "") -> str:

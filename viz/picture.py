@@ -20,7 +20,23 @@ _MARGIN, _GUTTER = 14.0, 34.0
 
 
 class Picture:
-    """Rows of diagrams above one legend. It displays itself in a notebook."""
+    """Rows of diagrams above one legend, from `draw` or `panels`. It displays itself in a notebook.
+
+    Parameters
+    ----------
+    rows : sequence of sequences of Diagram
+        The panels, from left to right in each row.
+    title : str, optional
+        A heading above them all.
+
+    Examples
+    --------
+    >>> import graphs
+    >>> import viz
+    >>> picture = viz.draw(graphs.figure("8.7"), view="passes")
+    >>> [diagram.title for diagram in picture.diagrams]
+    ['Forward pass', 'Backward pass']
+    """
 
     def __init__(self, rows: Sequence[Sequence[Diagram]], title: str = "") -> None:
         self.rows, self.title = [list(row) for row in rows], title
@@ -55,13 +71,41 @@ class Picture:
         return marks, shapes.bounds(marks)[1] + _MARGIN
 
     def svg(self) -> str:
+        """The picture as SVG, with its formulas as outlines.
+
+        Returns
+        -------
+        str
+        """
         return svg.to_svg(*self.scene)
 
     def dot(self) -> str:
+        """The picture as DOT, to restyle and lay out with Graphviz.
+
+        Returns
+        -------
+        str
+        """
         return dot.to_dot(self.diagrams)
 
     def save(self, path: str | os.PathLike[str]) -> Path:
-        """Write .svg, .png, .pdf or .dot, as the name ends."""
+        """Write the picture to a file.
+
+        Parameters
+        ----------
+        path : str or path-like
+            Its ending gives the format: .svg, .png, .pdf or .dot.
+
+        Returns
+        -------
+        pathlib.Path
+            The file written.
+
+        Raises
+        ------
+        InputError
+            For any other ending.
+        """
         path = checked_path(path, FORMATS)
         form = path.suffix.lower()[1:]
         if form in ("png", "pdf"):
@@ -76,7 +120,32 @@ class Picture:
 
 
 def panels(*rows: Picture | Sequence[Picture], title: str = "") -> Picture:
-    """Several pictures as one. Each argument is a row: one picture, or a list of them from left to right."""
+    """Several pictures as one.
+
+    Parameters
+    ----------
+    *rows : Picture or sequence of Picture
+        Each is a row: one picture, or a list of them from left to right.
+    title : str, optional
+        A heading above them all.
+
+    Returns
+    -------
+    Picture
+
+    Raises
+    ------
+    InputError
+        If a row is empty, or holds anything but pictures.
+
+    Examples
+    --------
+    >>> import graphs
+    >>> import viz
+    >>> circuit = graphs.figure("8.7")
+    >>> viz.panels([viz.draw(circuit), viz.draw(circuit, view="bayes")])
+    <Picture of 12 nodes and 24 links in 2 panel(s)>
+    """
     grid = [[row] if isinstance(row, Picture) else row for row in rows]
     if not grid or not all(isinstance(r, Sequence) and r and all(isinstance(p, Picture) for p in r) for r in grid):
         raise mp.InputError("panels takes pictures from viz.draw, or lists of them: one argument for each row.")

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import io
 import os
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from pathlib import Path
 from statistics import NormalDist
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 import msgpass as mp
 from msgpass.core import checks
@@ -23,6 +24,7 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 Names = str | Iterable[str] | None
+Series = ArrayLike | Mapping[str, ArrayLike] | None  # one record, or records by unit name
 _MOST_LINES, _MOST_NAMED, _MOST_PANELS = 400, 12, 24
 _DASHES = ("-", "--", "-.", ":")
 _LEARNED = ("parameter", "precision")
@@ -33,15 +35,52 @@ def plot_beliefs(
     units: Names = None,
     ax: Axes | None = None,
     *,
-    data: Any = None,
-    truth: Any = None,
+    data: Series = None,
+    truth: Series = None,
     order: int = 0,
     interval: float | None = 0.9,
 ) -> Axes:
-    """Means with their credible intervals; for a categorical unit, a heat map. By default, every state unit.
+    """Plot means with their credible intervals; for a categorical unit, a heat map.
 
-    `data` and `truth` are each a record, or a dict of records by unit name, drawn as points and as a dashed line.
     An error unit shows its prediction, and an observation its samples.
+
+    Parameters
+    ----------
+    trace : Trace
+        The result of a run, or of a solver.
+    units : str or iterable of str, optional
+        By default, every continuous state unit, or else the first categorical one.
+    ax : matplotlib.axes.Axes, optional
+        Where to draw. By default, on a new figure.
+    data, truth : array_like or mapping of str to array_like, optional
+        A record, or records by unit name, drawn as points and as a dashed line.
+    order : int, default 0
+        The order of motion: 1 for velocities.
+    interval : float or None, default 0.9
+        The probability inside each shaded band; None for no bands.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+
+    Raises
+    ------
+    InputError
+        If there is no such unit to plot, or there would be more than 400 lines.
+
+    Examples
+    --------
+    >>> from matplotlib.figure import Figure
+    >>> import msgpass as mp
+    >>> import viz
+    >>> circuit = mp.Circuit(orders=1)
+    >>> _ = circuit.add("y", mp.Observation())
+    >>> _ = circuit.add("v", mp.Cause())
+    >>> _ = circuit.add("e_y", mp.Error("y", "v"))
+    >>> _ = circuit.add("e_v", mp.Error("v", 0.0))
+    >>> trace = mp.run(circuit, {"y": [2.0, 4.0]})
+    >>> viz.plot_beliefs(trace, "v", Figure().subplots()).lines[0].get_ydata().round(3)
+    array([1., 2.])
     """
     states = [name for name in _beliefs(trace) if trace.units[name].kind not in (*_LEARNED, "action")]
     names = _chosen(trace, units, [name for name in states if not _is_categorical(trace, name)] or states[:1], "state")
@@ -58,7 +97,44 @@ def plot_beliefs(
 def plot_errors(
     trace: mp.Trace, units: Names = None, ax: Axes | None = None, *, weighted: bool = False, order: int = 0
 ) -> Axes:
-    """ε, or with `weighted` ξ = Πε, as each forward pass found it."""
+    """Plot prediction errors, as each forward pass found them.
+
+    Parameters
+    ----------
+    trace : Trace
+        The result of a run, or of a solver.
+    units : str or iterable of str, optional
+        By default, every error unit.
+    ax : matplotlib.axes.Axes, optional
+        Where to draw. By default, on a new figure.
+    weighted : bool, default False
+        Plot ξ = Πε in place of ε.
+    order : int, default 0
+        The order of motion: 1 for velocities.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+
+    Raises
+    ------
+    InputError
+        If there is no such unit to plot, or there would be more than 400 lines.
+
+    Examples
+    --------
+    >>> from matplotlib.figure import Figure
+    >>> import msgpass as mp
+    >>> import viz
+    >>> circuit = mp.Circuit(orders=1)
+    >>> _ = circuit.add("y", mp.Observation())
+    >>> _ = circuit.add("v", mp.Cause())
+    >>> _ = circuit.add("e_y", mp.Error("y", "v"))
+    >>> _ = circuit.add("e_v", mp.Error("v", 0.0))
+    >>> trace = mp.run(circuit, {"y": [2.0, 4.0]})
+    >>> viz.plot_errors(trace, "e_y", Figure().subplots()).lines[0].get_ydata().round(3)
+    array([2., 3.])
+    """
     names = _chosen(trace, units, [name for name in _units(trace) if "error" in trace.fields(name)], "error")
     ax = _lines(trace, names, "weighted_error" if weighted else "error", ax, order, None)
     ax.axhline(0, color=styles.FAINT, linewidth=0.8, zorder=0)
@@ -66,7 +142,39 @@ def plot_errors(
 
 
 def plot_free_energy(trace: mp.Trace, units: Names = None, ax: Axes | None = None, *, by_unit: bool = True) -> Axes:
-    """The free energy, and each factor's term of it."""
+    """Plot the free energy, and each unit's term of it.
+
+    Parameters
+    ----------
+    trace : Trace
+        The result of a run, or of a solver.
+    units : str or iterable of str, optional
+        By default, every unit that has a term.
+    ax : matplotlib.axes.Axes, optional
+        Where to draw. By default, on a new figure.
+    by_unit : bool, default True
+        False plots only the total.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+
+    Raises
+    ------
+    InputError
+        If there is no such unit to plot, or there would be more than 400 lines.
+
+    Examples
+    --------
+    >>> from matplotlib.figure import Figure
+    >>> import graphs
+    >>> import msgpass as mp
+    >>> import viz
+    >>> weather = graphs.hmm([[0.9, 0.3], [0.1, 0.7]], [[0.8, 0.2], [0.2, 0.8]], states=["rain", "sun"])
+    >>> trace = mp.run(weather, {"o": [0, 1]})
+    >>> viz.plot_free_energy(trace, ax=Figure().subplots()).lines[0].get_ydata().round(3)
+    array([0.511, 1.171])
+    """
     names = _chosen(trace, units, list(_units(trace)), "recorded")
     names = names if by_unit else []
     if units is None:
@@ -80,9 +188,45 @@ def plot_free_energy(trace: mp.Trace, units: Names = None, ax: Axes | None = Non
 
 
 def plot_learning(
-    trace: mp.Trace, units: Names = None, ax: Axes | None = None, *, truth: Any = None, interval: float | None = 0.9
+    trace: mp.Trace, units: Names = None, ax: Axes | None = None, *, truth: Series = None, interval: float | None = 0.9
 ) -> Axes:
-    """Learned parameters and log precisions over time. `truth` holds their true values by name."""
+    """Plot learned parameters and log precisions over time.
+
+    Parameters
+    ----------
+    trace : Trace
+        The result of a run, or of a solver.
+    units : str or iterable of str, optional
+        By default, every learned unit.
+    ax : matplotlib.axes.Axes, optional
+        Where to draw. By default, on a new figure.
+    truth : array_like or mapping of str to array_like, optional
+        The true values by unit name: each a constant, or a record.
+    interval : float or None, default 0.9
+        The probability inside each shaded band; None for no bands.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+
+    Raises
+    ------
+    InputError
+        If there is no such unit to plot, or there would be more than 400 lines.
+
+    Examples
+    --------
+    >>> from matplotlib.figure import Figure
+    >>> import msgpass as mp
+    >>> import viz
+    >>> circuit = mp.Circuit(orders=1)
+    >>> _ = circuit.add("y", mp.Observation())
+    >>> _ = circuit.add("k", mp.Parameter(mp.Normal(0.0, std=1.0)))
+    >>> _ = circuit.add("e_y", mp.Error("y", "k"))
+    >>> trace = mp.run(circuit, {"y": [3.0, 3.0]}, rule=mp.Flow(learning="local"))
+    >>> viz.plot_learning(trace, ax=Figure().subplots()).lines[0].get_ydata().round(3)
+    array([1.5, 2. ])
+    """
     names = _chosen(trace, units, [name for name, unit in _units(trace).items() if unit.kind in _LEARNED], "learned")
     ax = _lines(trace, names, "mean", ax, 0, interval)
     constant = {}
@@ -94,13 +238,79 @@ def plot_learning(
 
 
 def plot_action(trace: mp.Trace, units: Names = None, ax: Axes | None = None) -> Axes:
-    """Action, which is held from each sample to the next."""
+    """Plot action, which is held from each sample to the next.
+
+    Parameters
+    ----------
+    trace : Trace
+        The result of a run, or of a solver.
+    units : str or iterable of str, optional
+        By default, every action unit.
+    ax : matplotlib.axes.Axes, optional
+        Where to draw. By default, on a new figure.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+
+    Raises
+    ------
+    InputError
+        If there is no such unit to plot, or there would be more than 400 lines.
+
+    Examples
+    --------
+    >>> from matplotlib.figure import Figure
+    >>> import msgpass as mp
+    >>> import viz
+    >>> circuit = mp.Circuit(orders=1)
+    >>> _ = circuit.add("y", mp.Observation())
+    >>> _ = circuit.add("e_y", mp.Error("y", 2.0))
+    >>> _ = circuit.add("a", mp.Action(gain=0.5))
+    >>> trace = mp.run(circuit, {"y": [0.0, 1.0]}, rule=mp.Euler())
+    >>> viz.plot_action(trace, ax=Figure().subplots()).lines[0].get_ydata()
+    array([1. , 1.5])
+    """
     names = _chosen(trace, units, [name for name, unit in _units(trace).items() if unit.kind == "action"], "action")
     return _finished(_lines(trace, names, "mean", ax, 0, None, drawstyle="steps-post"), "action")
 
 
-def plot_probabilities(trace: mp.Trace, unit: str | None = None, ax: Axes | None = None, *, truth: Any = None) -> Axes:
-    """A heat map of a categorical belief or outcome. `truth`, as labels or numbers, is drawn as dots."""
+def plot_probabilities(
+    trace: mp.Trace, unit: str | None = None, ax: Axes | None = None, *, truth: Iterable[Hashable] | None = None
+) -> Axes:
+    """Plot a categorical belief or outcome as a heat map.
+
+    Parameters
+    ----------
+    trace : Trace
+        The result of a run, or of a solver.
+    unit : str, optional
+        By default, the first categorical state.
+    ax : matplotlib.axes.Axes, optional
+        Where to draw. By default, on a new figure.
+    truth : iterable, optional
+        The true value at each sample, as a label or a number, drawn as dots.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+
+    Raises
+    ------
+    InputError
+        If there is no such unit, or `truth` holds an unknown value or has the wrong length.
+
+    Examples
+    --------
+    >>> from matplotlib.figure import Figure
+    >>> import graphs
+    >>> import msgpass as mp
+    >>> import viz
+    >>> weather = graphs.hmm([[0.9, 0.3], [0.1, 0.7]], [[0.8, 0.2], [0.2, 0.8]], states=["rain", "sun"])
+    >>> trace = mp.run(weather, {"o": [0, 1]})
+    >>> [label.get_text() for label in viz.plot_probabilities(trace, ax=Figure().subplots()).get_yticklabels()]
+    ['rain', 'sun']
+    """
     found = [name for name in _beliefs(trace) if _is_categorical(trace, name)]
     name = _chosen(trace, unit, found, "categorical")[0]
     values = trace.mean(name).reshape(len(trace), -1)
@@ -125,10 +335,39 @@ def plot_probabilities(trace: mp.Trace, unit: str | None = None, ax: Axes | None
     return ax
 
 
-def plot_trace(trace: mp.Trace, path: str | os.PathLike[str], *, units: Names = None, truth: Any = None) -> Path:
-    """Write one figure (.png, .svg or .pdf) with a panel for each observation and belief, and the free energy.
+def plot_trace(trace: mp.Trace, path: str | os.PathLike[str], *, units: Names = None, truth: Series = None) -> Path:
+    """Write one figure, with a panel for each observation and belief, and the free energy.
 
-    `truth` is a dict of records by unit name.
+    Parameters
+    ----------
+    trace : Trace
+        The result of a run, or of a solver.
+    path : str or path-like
+        The file: .png, .svg or .pdf.
+    units : str or iterable of str, optional
+        By default, the first 24 observations and beliefs.
+    truth : mapping of str to array_like, optional
+        True records by unit name.
+
+    Returns
+    -------
+    pathlib.Path
+        The file written.
+
+    Raises
+    ------
+    InputError
+        If more than 24 units are named, or the file's ending is unknown.
+
+    Examples
+    --------
+    >>> import graphs
+    >>> import msgpass as mp
+    >>> import viz
+    >>> weather = graphs.hmm([[0.9, 0.3], [0.1, 0.7]], [[0.8, 0.2], [0.2, 0.8]], states=["rain", "sun"])
+    >>> trace = mp.run(weather, {"o": [0, 1]})
+    >>> viz.plot_trace(trace, "weather.png").name
+    'weather.png'
     """
     from matplotlib.figure import Figure
 
@@ -242,21 +481,21 @@ def _spread(trace: mp.Trace, name: str, order: int) -> np.ndarray | None:
         return None
 
 
-def _records(given: Any, names: Sequence[str] | None) -> dict[str, Any]:
+def _records(given: Series, names: Sequence[str] | None) -> dict[str, Any]:
     """A dict of records, cut down to some names; a plain record belongs to the first."""
     if isinstance(given, Mapping):
         return {name: record for name, record in given.items() if names is None or name in names}
     return {} if given is None or not names else {names[0]: given}
 
 
-def _over_time(trace: mp.Trace, record: Any, what: str) -> np.ndarray:
+def _over_time(trace: mp.Trace, record: object, what: str) -> np.ndarray:
     values = checks.floats(record, what)
     if values.ndim == 0 or len(values) != len(trace):
         raise mp.InputError(f"{what} has shape {values.shape}, but needs a row for each of {len(trace)} samples.")
     return _flat(values)
 
 
-def _truth(trace: mp.Trace, ax: Axes, truth: Any, names: Sequence[str]) -> None:
+def _truth(trace: mp.Trace, ax: Axes, truth: Series, names: Sequence[str]) -> None:
     for index, record in enumerate(_records(truth, names).values()):
         lines = ax.plot(trace.times, _over_time(trace, record, "truth"), color=styles.INK, dashes=(2, 2), linewidth=0.9)
         if index == 0:

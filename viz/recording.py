@@ -12,7 +12,8 @@ import numpy as np
 import msgpass as mp
 from msgpass.api.running import rule_for
 from msgpass.core import checks
-from msgpass.data import frames
+from msgpass.core.types import Seed
+from msgpass.data import Times, frames
 from msgpass.data.records import Records
 from msgpass.engine.blueprint import Blueprint
 
@@ -28,9 +29,9 @@ class Run:
         circuit: mp.Circuit,
         data: Any,
         dt: float | None = None,
-        times: Any = None,
+        times: Times = None,
         rule: mp.Rule | None = None,
-        seed: int | None = None,
+        seed: Seed = None,
     ) -> None:
         takers = Blueprint.of(circuit).takers
         if isinstance(data, Integral):
@@ -80,7 +81,7 @@ class NumberTable:
     def __init__(self) -> None:
         self._columns: dict[bytes, int] = {}
 
-    def add(self, series: np.ndarray) -> dict[str, Any]:
+    def add(self, series: np.ndarray) -> dict[str, object]:
         """Where an array with samples first is found."""
         flat = np.asarray(series, "<f8").reshape(len(series), -1) + 0.0  # without -0
         places = [self._columns.setdefault(column.tobytes(), len(self._columns)) for column in flat.T]
@@ -99,16 +100,12 @@ class NumberTable:
 def _rows(record: Any) -> Any:
     if frames.is_pandas(record):
         return record.to_numpy(object, na_value=None).tolist()
-    return (
-        record.tolist()
-        if np.ma.isMaskedArray(record)
-        else record
-        if isinstance(record, Sequence)
-        else np.asarray(record)
-    )
+    if np.ma.isMaskedArray(record):
+        return record.tolist()
+    return record if isinstance(record, Sequence) else np.asarray(record)
 
 
-def _drawn(takers: Mapping[str, mp.Unit], samples: int, dt: float | None, seed: int | None) -> dict[str, np.ndarray]:
+def _drawn(takers: Mapping[str, mp.Unit], samples: int, dt: float | None, seed: Seed) -> dict[str, np.ndarray]:
     interval = float(checks.number(1.0 if dt is None else dt, "dt"))
     blocks = {name: unit.draws(samples, interval, checks.generator(seed)) for name, unit in takers.items()}
     drawn = {name: next(block) for name, block in blocks.items() if block is not None}

@@ -8,25 +8,26 @@ import os
 from importlib import resources
 from pathlib import Path
 from string import Template
-from typing import Any
 
 import numpy as np
 
 import msgpass as mp
 from msgpass.core.errors import unknown_name
+from msgpass.core.types import Seed
+from msgpass.data import Record, Times
 from msgpass.solvers.gaussian.layout import Layout
-from viz.drawing import VIEWS
 from viz.equations import equation
 from viz.notation import as_text, printable
 from viz.picture import Picture, checked_path, write
 from viz.recording import NumberTable, Run
 from viz.render import shapes, svg
-from viz.views.subject import Subject
+from viz.views import signed
+from viz.views.subject import Pieces, Subject
 
 MOST_BYTES = 20_000_000
 _BYTES_PER_NUMBER = 4 * 4 / 3  # in base 64
 _TRIAL = 32  # samples after which the size of the page is foreseen
-_VIEWS = ("circuit", "laminar")
+_VIEWS = {"circuit": signed.circuit, "laminar": signed.laminar}
 # The field that is a unit's history, and others that its panel shows.
 _HISTORIES, _FIELDS = ("mean", "error", "prediction"), ("mean", "error", "weighted_error", "prediction", "innovation")
 _EXPLANATIONS = {
@@ -38,12 +39,44 @@ _EXPLANATIONS = {
 
 
 class Replay:
-    """The page. It displays itself in a notebook."""
+    """A replay page, from `replay`. It displays itself in a notebook.
+
+    Parameters
+    ----------
+    page : str
+        The whole page, which is kept as `html`.
+
+    Examples
+    --------
+    >>> import graphs
+    >>> import viz
+    >>> weather = graphs.hmm([[0.9, 0.3], [0.1, 0.7]], [[0.8, 0.2], [0.2, 0.8]], states=["rain", "sun"])
+    >>> page = viz.replay(weather, {"o": [0, 1]}, title="Weather")
+    >>> "<title>Weather</title>" in page.html
+    True
+    """
 
     def __init__(self, page: str) -> None:
         self.html = page
 
     def save(self, path: str | os.PathLike[str]) -> Path:
+        """Write the page to a file.
+
+        Parameters
+        ----------
+        path : str or path-like
+            It ends in .html or .htm.
+
+        Returns
+        -------
+        pathlib.Path
+            The file written.
+
+        Raises
+        ------
+        InputError
+            For any other ending.
+        """
         return write(checked_path(path, (".html", ".htm")), self.html.encode())
 
     def _repr_html_(self) -> str:
@@ -56,24 +89,63 @@ class Replay:
 
 def replay(
     circuit: mp.Circuit,
-    data: Any,
+    data: Record | int,
     path: str | os.PathLike[str] | None = None,
     dt: float | None = None,
     *,
-    times: Any = None,
+    times: Times = None,
     rule: mp.Rule | None = None,
-    seed: int | None = None,
+    seed: Seed = None,
     samples: slice = slice(None),
-    select: Any = None,
-    fold: Any = None,
+    select: Pieces = None,
+    fold: Pieces = None,
     view: str = "circuit",
     title: str = "Message passing",
 ) -> Replay:
-    """Step a scheduler through the data, and write its messages to `path` as a page that works offline.
+    """Step a scheduler through the data, and keep its messages in a page that works offline.
 
-    `data`, `dt`, `times` and `rule` are as in `mp.run`. For `mp.couple(circuit, world)`, `data` may be the number of
-    samples, and `seed` fixes the world's noise. The page holds the `samples` of a slice, and the units and edges left
-    by `select` and `fold`, which are as in `draw`; the whole circuit runs from the first sample all the same.
+    The page names the rule and the learner, and says what moves each belief under them. The whole circuit runs from the
+    first sample, whatever `samples`, `select` and `fold` leave out.
+
+    Parameters
+    ----------
+    circuit : Circuit
+        What to run.
+    data : mapping, DataFrame or int
+        As for `mp.run`. For `mp.couple(circuit, world)`, the number of samples will do.
+    path : str or path-like, optional
+        A file to write, ending in .html.
+    dt, times, rule : optional
+        As for `mp.run`.
+    seed : int, optional
+        Fixes the noise of a coupled world.
+    samples : slice, optional
+        The samples that the page holds. By default all.
+    select : int, str or iterable of those, optional
+        Keep only these levels (by number), parts or units.
+    fold : int, str or iterable of those, optional
+        Draw each of these levels or parts as one node. "levels" and "parts" fold them all.
+    view : {"circuit", "laminar"}
+        The layout.
+    title : str, optional
+        The page's heading.
+
+    Returns
+    -------
+    Replay
+
+    Raises
+    ------
+    InputError
+        If the page would pass 20 MB, or hold no sample or no message, and for anything that `mp.run` refuses.
+
+    Examples
+    --------
+    >>> import graphs
+    >>> import viz
+    >>> weather = graphs.hmm([[0.9, 0.3], [0.1, 0.7]], [[0.8, 0.2], [0.2, 0.8]], states=["rain", "sun"])
+    >>> viz.replay(weather, {"o": [0, 1]}, "run.html")
+    <Replay page of 0.0... MB>
     """
     if path is not None:
         checked_path(path, (".html", ".htm"))
@@ -81,7 +153,7 @@ def replay(
         raise unknown_name("view for a replay named", view, _VIEWS)
     run = Run(circuit, data, dt, times, rule, seed)
     subject = Subject(run.circuit, select, fold)
-    diagram = subject.finished(VIEWS[view](subject))  # type: ignore[arg-type]
+    diagram = subject.finished(_VIEWS[view](subject))
     diagram.gaps = (diagram.gaps[0] + 24, diagram.gaps[1] + 12)  # room for values
     kept = range(len(run))[samples] if isinstance(samples, slice) else range(0)
     if not kept or kept.step < 0:
@@ -139,10 +211,7 @@ def _explanation(subject: Subject) -> str:
 
 def _measured(subject: Subject) -> list[str]:
     """The error units whose innovations a Kalman filter weighs, in the order of its gain's columns."""
-    if not isinstance(subject.rule, mp.Kalman):
-        return []
-    layout = Layout(dict(subject.units), subject.edges)
-    return layout.constraints + layout.senses
+    return Layout(dict(subject.units), subject.edges).measured if isinstance(subject.rule, mp.Kalman) else []
 
 
 def _refuse_large(size: float, samples: int, share: float = 0.9) -> None:
@@ -156,7 +225,7 @@ def _refuse_large(size: float, samples: int, share: float = 0.9) -> None:
         )
 
 
-def _messages(run: Run, kept: range, links: dict[int, int], table: NumberTable) -> list[dict[str, Any]]:
+def _messages(run: Run, kept: range, links: dict[int, int], table: NumberTable) -> list[dict[str, object]]:
     """What the page knows of each message of a sample: its ends, its link in the diagram, and its values."""
     rows: list[np.ndarray] = []
     for everything in run.messages(kept):
@@ -184,7 +253,7 @@ def _messages(run: Run, kept: range, links: dict[int, int], table: NumberTable) 
 
 def _unit(
     subject: Subject, name: str, trace: mp.Trace, rows: np.ndarray, table: NumberTable, formulas: dict[str, int]
-) -> dict[str, Any]:
+) -> dict[str, object]:
     unit, known = subject.units[name], trace.fields(name)
     history = next((field for field in _HISTORIES if field in known), known[0] if known else None)
     shown = [field for field in known if field == history or (field in _FIELDS and unit.role != "source")]

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from types import SimpleNamespace
-from typing import Any, ClassVar, Literal, NamedTuple, Protocol
+from typing import Any, ClassVar, Literal, NamedTuple, Protocol, TypeVar
 
 import jax
 import jax.numpy as jnp
@@ -15,9 +15,12 @@ from msgpass.core.context import Context, Sample
 from msgpass.core.errors import DivergenceError, InputError, StoppedError, unknown_name
 from msgpass.core.ports import Edge, Inbox, Port
 from msgpass.core.structure import Structured
+from msgpass.core.types import Array
 from msgpass.core.writer import Writer
 
 Fields = dict[str, Any]  # a unit's run state, or its report: arrays by name
+Sent = Array | Fields  # a message: an array, or a dict with the array under "value" and notes beside it
+Result = TypeVar("Result")
 NOT_FINITE = 4096  # the fault code of a value that is no longer a number; codes for its causes lie above
 Role = Literal["source", "factor", "belief"]
 
@@ -27,7 +30,7 @@ class Description(NamedTuple):
 
     kind: str
     role: str
-    labels: tuple[Any, ...] | None = None
+    labels: tuple[Hashable, ...] | None = None
 
 
 class Builder(Protocol):
@@ -42,27 +45,59 @@ class Builder(Protocol):
     def __contains__(self, name: object) -> bool: ...
     def edges(self, source: str | None = None, target: str | None = None) -> list[Edge]: ...
     def add(self, name: str, unit: Unit) -> str: ...
-
+    def link(self, source: str, factor: str, port: str, *, source_port: str | None = None) -> None: ...
+    def pace(self, name: str, *, every: int) -> None: ...
     @property
     def connect(self) -> Callable[..., Edge]: ...
-    @property
-    def link(self) -> Callable[..., None]: ...
-    @property
-    def pace(self) -> Callable[..., None]: ...
 
 
 class Unit(Structured):
     """A node of a circuit: ports, and pure functions of the messages that arrive at them.
 
-    Keep numbers in NumPy arrays on `self`: they can change without compiling again. The run methods are traced by
-    JAX, so they use `jax.numpy` and return new states with the same fields and shapes.
+    Subclass it for a new kind of unit; every method is optional. Keep numbers in NumPy arrays on `self`: they can
+    change without compiling again. The run methods are traced by JAX, so they use `jax.numpy` and return new states
+    with the same fields and shapes. For a new likelihood that the solvers accept too, subclass `Error` or `Emission`.
+
+    Attributes
+    ----------
+    kind : str
+        Its name in summaries.
+    role : {"belief", "factor", "source"}
+        Its place in the schedule. Sources send first, factors update and send in the forward pass, and beliefs update,
+        move and send in the backward pass.
+    inputs, outputs : mapping of str to Port
+        The first of each is the default for `Circuit.connect`.
+    moving : tuple of str
+        The fields of its state that `rates` moves.
+    letter : str
+        Its symbol in pictures. `equation` and `message_formula` give the rest of what is drawn.
+
+    Examples
+    --------
+    A slow, leaky copy of its input, which states its equation for `viz`:
+
+    >>> import jax.numpy as jnp
+    >>> import msgpass as mp
+    >>> class Leaky(mp.Unit):
+    ...     moving = ("mean",)
+    ...     inputs, outputs = {"activity": mp.Port((1, 1))}, {"mean": mp.Port((1, 1))}
+    ...     def start(self, context):
+    ...         return {"mean": jnp.zeros((1, 1))}
+    ...     def send(self, port, state, inbox, context):
+    ...         return state["mean"]
+    ...     def rates(self, state, inbox, context):
+    ...         return {"mean": inbox["activity"] - state["mean"]}
+    ...     def equation(self, write):
+    ...         return f"d{write.symbol}/dt = {write.sum('activity')} - {write.symbol}"
+    >>> circuit = mp.Circuit(orders=1)
+    >>> _ = circuit.add("y", mp.Observation()), circuit.add("r", Leaky()), circuit.connect("y", "r")
+    >>> mp.run(circuit, {"y": [1.0, 1.0]}, dt=0.5, rule=mp.Euler()).mean("r")[:, 0]
+    array([0.5 , 0.75])
     """
 
     kind: ClassVar[str] = "unit"
-    # Places the unit in the derived schedule. Sources send first, factors update and send in the forward pass,
-    # and beliefs update, move and send in the backward pass.
     role: ClassVar[Role] = "belief"
-    # The unit may take a shortcut unless `mode.careful`. Any fault then repeats the run carefully.
+    # Unless `mode.careful`, it works in probabilities and not logs. Any fault then repeats the run in logs.
     has_shortcut: bool = False
     addresses_edges: ClassVar[bool] = False  # `send_along` gives each edge of a port its own message
 
@@ -71,9 +106,9 @@ class Unit(Structured):
     runs_in_populations: ClassVar[bool] = False
     stored: tuple[str, ...] = ()  # more fields of its report that every run stores
 
-    inputs: Mapping[str, Port] = {}  # the first of each is the default for `Circuit.connect`
+    inputs: Mapping[str, Port] = {}
     outputs: Mapping[str, Port] = {}
-    moving: tuple[str, ...] = ()  # the fields of the state that `rates` moves
+    moving: tuple[str, ...] = ()
     linear: bool = False  # messages and rates are affine in the inbox and the moving fields, and read nothing else
     width: int = 0  # numbers in one encoded sample; 0 for a unit that takes no data
     sensory: bool = False  # its data are evidence: the bottom of the circuit
@@ -81,8 +116,8 @@ class Unit(Structured):
     inferred: bool = False  # its "mean" is a variable of F, and moves at the rule's gain
     parameter_like: bool = False  # constant on the time scale of states, so it has no derivatives
     is_precision: bool = False
-    answers_surprise: bool = False  # the default gain moves it by the errors that the beliefs have yet to answer
-    labels: tuple[Any, ...] | None = None  # of its components
+    answers_surprise: bool = False  # under the default gain it is driven by the errors from before the update
+    labels: tuple[Hashable, ...] | None = None  # of its components
     derived = ["inputs", "outputs", "linear", "moving", "labels"]
     # The methods that a subclass may redefine and still be solved. Any other holds equations that solvers assume.
     redefinable: ClassVar[list[str]] = [
@@ -113,13 +148,14 @@ class Unit(Structured):
         return np.zeros(next(iter(self.outputs.values())).shape[-1])
 
     def describe(self) -> Description:
+        """What a trace keeps of it."""
         return Description(self.kind, self.role, self.labels)
 
     def settings(self) -> dict[str, Any]:
         """The values in force, for the circuit's summary."""
         return {name: value for name, value in vars(self).items() if isinstance(value, np.ndarray | int | float)}
 
-    def set(self, name: str, value: Any) -> None:
+    def set(self, name: str, value: object) -> None:
         """Change one value, for `Circuit.with_values`."""
         arrays = {key: old for key, old in vars(self).items() if isinstance(old, np.ndarray)}
         if name not in arrays:
@@ -163,6 +199,7 @@ class Unit(Structured):
         return None
 
     def explain(self, fault: int, name: str, where: str) -> StoppedError:
+        """The error to raise for a code from `fault`."""
         return DivergenceError(
             f"The run diverged at unit {name!r} at {where}: its value is no longer finite. Look for an unstable f, "
             "an excitatory loop, or a function that has no value or no derivative there."
@@ -174,6 +211,7 @@ class Unit(Structured):
         """Store on `self` whatever can be computed once, before the first sample."""
 
     def start(self, context: Context) -> Fields:
+        """The state before the first sample."""
         return {}
 
     def observe(self, state: Fields, sample: Sample | None, inbox: Inbox, context: Context) -> Fields:
@@ -184,14 +222,15 @@ class Unit(Structured):
         """Jump to a new value."""
         return state
 
-    def send(self, port: str, state: Fields, inbox: Inbox, context: Context) -> Any:
-        """The message that leaves a port: an array, or a dict with the array under "value" and notes beside it."""
+    def send(self, port: str, state: Fields, inbox: Inbox, context: Context) -> Sent:
+        """The message that leaves a port."""
         raise NotImplementedError(f"{type(self).__name__} has outputs, so it must define send().")
 
-    def send_along(self, edge: Edge, state: Fields, inbox: Inbox, context: Context) -> Any:
+    def send_along(self, edge: Edge, state: Fields, inbox: Inbox, context: Context) -> Sent:
+        """The message on one edge, where `addresses_edges` is set."""
         return self.send(edge.source_port, state, inbox, context)
 
-    def is_restless(self, state: Fields) -> Any:
+    def is_restless(self, state: Fields) -> Array | bool:
         """Whether a `repeat` step goes round again. It must become false in the end."""
         return False
 
@@ -211,74 +250,60 @@ class Unit(Structured):
         """What traces record. Arrays with two or more axes have orders first; "energy" adds to the free energy."""
         return dict(state)
 
-    def fault(self, state: Fields, inbox: Inbox, context: Context) -> Any:
+    def fault(self, state: Fields, inbox: Inbox, context: Context) -> Array | int:
         """0, or a code for `explain`. The highest code in the circuit is the one reported."""
         total = sum(jnp.sum(value) for value in jax.tree.leaves(state))
         return jnp.where(jnp.isfinite(total), 0, NOT_FINITE)
 
-    # For a rule with arithmetic of its own. A population of alike units does each of these for every member.
+    # A rule calls its own functions on a unit through these, so that a population can map them over its members.
 
-    def each(self, function: Callable[..., Any], arguments: Any = ()) -> Any:
+    def each(self, function: Callable[..., Result], arguments: object = ()) -> Result:
         return function(self, arguments)
 
-    def apply(self, function: Callable[..., Any], state: Any, inbox: Inbox, context: Context) -> Any:
+    def apply(self, function: Callable[..., Result], state: object, inbox: Inbox, context: Context) -> Result:
         return function(self, state, inbox, context)
 
-    def arriving(self, function: Callable[[Any, Any], Any], weight: Any, sent: Any) -> Any:
+    def arriving(self, function: Callable[..., Result], weight: Any, sent: object) -> Result:
         """`function(weight, sent)` for an edge into this unit."""
         return function(weight, sent)
 
 
-def keeps_numbers(encode: Any) -> Any:
+def keeps_numbers(encode: Result) -> Result:
     """Marks an `encode` that returns `width` finite numbers as they are, with no gaps. A step then skips the call."""
-    encode.keeps_numbers = True
+    vars(encode)["keeps_numbers"] = True
     return encode
 
 
-class Request(SimpleNamespace):
-    """Arguments that a unit keeps only until `bind` and `wire` have read them. Compiled code never sees them."""
+class _Uncompiled:
+    """Equal to any other of its class, so that what it holds never makes a circuit compile again."""
 
-    def __init__(self, /, **arguments: Any) -> None:
+    def __eq__(self, other: object) -> bool:
+        return type(other) is type(self)
+
+    def __hash__(self) -> int:
+        return 0
+
+
+class Request(_Uncompiled, SimpleNamespace):  # type: ignore[misc]
+    """A constructor's arguments, kept for `bind` and `wire` to read."""
+
+    def __init__(self, /, **arguments: object) -> None:
         copied = jax.tree.map(lambda leaf: np.array(leaf) if isinstance(leaf, np.ndarray) else leaf, arguments)
         super().__init__(**copied)
 
-    def __eq__(self, other: object) -> bool:
-        return isinstance(other, Request)
+
+class Names(_Uncompiled, dict[str, str]):  # type: ignore[misc]
+    """The units that a unit was wired to, by argument. Compiled code learns the same from the edges."""
+
+
+class Ports(dict[str, Port]):
+    """Ports by name. JAX takes a subclass of dict as one leaf, and so leaves its order alone."""
 
     def __hash__(self) -> int:  # type: ignore[override]
-        return 0
+        return hash(tuple(self.items()))
 
 
-class Names(dict[str, str]):
-    """The units that a unit was wired to, by argument. Edges say the same to compiled code, which ignores these."""
-
-    def __eq__(self, other: object) -> bool:
-        return isinstance(other, Names)
-
-    def __hash__(self) -> int:  # type: ignore[override]
-        return 0
-
-
-class Ports(Mapping[str, Port]):
-    """Ports by name, in order, as one piece of structure."""
-
-    def __init__(self, ports: Mapping[str, Port]) -> None:
-        self._ports = dict(ports)
-
-    def __getitem__(self, name: str) -> Port:
-        return self._ports[name]
-
-    def __iter__(self) -> Any:
-        return iter(self._ports)
-
-    def __len__(self) -> int:
-        return len(self._ports)
-
-    def __hash__(self) -> int:
-        return hash(tuple(self._ports.items()))
-
-
-def like(old: np.ndarray, value: Any, what: str) -> np.ndarray:
+def like(old: np.ndarray, value: object, what: str) -> np.ndarray:
     """A finite replacement for an array: the same shape, or one number for every entry."""
     new = checks.finite(value, what)
     if new.size != 1 and new.shape != old.shape:

@@ -1,6 +1,5 @@
 """What a unit is given to write its equation with. `viz` implements it, and units never import `viz`."""
 
-from collections.abc import Sequence
 from typing import Literal, Protocol
 
 TRANSPOSED = r"^{\mathsf{T}}"
@@ -27,7 +26,7 @@ class Writer(Protocol):
     letter: str  # of the variable that it stands for or predicts
     function: str  # of a factor: f̃, g̃ or its table
     child: str  # the symbol of the variable that a factor predicts
-    parents: Sequence[str]  # the symbols of those from which it does so
+    parents: list[str]  # the symbols of those from which it does so
     moved_by: Mover
 
     def of(self, name: str) -> "Writer":

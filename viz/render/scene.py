@@ -15,7 +15,7 @@ from viz.render.shapes import Mark, Shape, Text, bounds, formula, formula_width,
 from viz.styles import LinkStyle, NodeStyle
 
 _SYMBOL, _CAPTION, _LABEL, _NOTE, _TITLE, _EQUATION = 18.0, 8.5, 13.0, 10.5, 13.0, 19.0  # sizes of type
-_LONGEST_CAPTION = 80
+_LONGEST_CAPTION, _WIDEST_EQUATION = 80, 760.0  # in letters, and in points
 _DOT, _ARROW = 3.8, 9.0
 
 
@@ -25,16 +25,15 @@ def panel(diagram: Diagram) -> list[Mark]:
     powers = np.array([node.style.shape for node in diagram.nodes])
     outlines = routing.Outlines(layout.place(diagram, radii), radii, powers)
     index = {node.key: i for i, node in enumerate(diagram.nodes)}
-    curves = routing.route(
-        outlines, [(index[link.source], index[link.target]) for link in diagram.links], diagram.spacing
-    )
+    ends = [(index[link.source], index[link.target]) for link in diagram.links]
+    curves = routing.route(outlines, ends, diagram.spacing)
     marks = [_link(link, curve) for link, curve in zip(diagram.links, curves)]
     marks += [_node(node, centre, size) for node, centre, size in zip(diagram.nodes, outlines.centres, radii)]
     marks += _labels(diagram, curves, outlines)
     marks = _bands(diagram, outlines, bounds(marks)) + marks
     (left, top), (right, bottom) = bounds(marks)
     if diagram.equation:
-        marks += equation(diagram.equation, np.array([(left + right) / 2, bottom + 28]))
+        marks += _equation(diagram.equation, np.array([(left + right) / 2, bottom + 28]))
     if diagram.title:
         corner = np.array([bounds(marks)[0, 0], top - 15])
         marks.append(Mark("title", [text(printable(diagram.title), corner, _TITLE, bold=True, left=True)]))
@@ -47,9 +46,8 @@ def _radii(node: Node) -> tuple[float, float]:
     height = node.style.radius
     # The caption lies below the middle, where a round outline has narrowed.
     narrowing = (1 - ((19 if node.symbol else 6) / max(height, 23)) ** node.style.shape) ** (1 / node.style.shape)
-    return max(
-        height, formula_width(node.symbol, size) / 2 + 7, (caption / 2 + (3 if node.symbol else 7)) / narrowing
-    ), height
+    for_caption = (caption / 2 + (3 if node.symbol else 7)) / narrowing
+    return max(height, formula_width(node.symbol, size) / 2 + 7, for_caption), height
 
 
 def _outline(style: NodeStyle, centre: np.ndarray, radii: np.ndarray) -> Shape:
@@ -153,13 +151,13 @@ def _bands(diagram: Diagram, outlines: routing.Outlines, extent: np.ndarray) -> 
     ]
 
 
-def equation(terms: Sequence[Phrase], centre: np.ndarray, widest: float = 760.0) -> list[Mark]:
+def _equation(terms: Sequence[Phrase], centre: np.ndarray) -> list[Mark]:
     """Terms side by side, each above the name of the unit that sends it."""
     marks, x, y = [], 0.0, 0.0
     for term in terms:
         caption = printable(term.caption, _LONGEST_CAPTION)
         width = max(formula_width(term.tex, _EQUATION), text_width(caption, _CAPTION)) + 7
-        if x + width > widest:
+        if x + width > _WIDEST_EQUATION:
             x, y = 30.0, y + 46
         at = np.array([x + width / 2, y])
         items: list[Shape | Text] = [formula(term.tex, at, _EQUATION, term.colour)]

@@ -58,9 +58,9 @@ def moved(marks: Sequence[Mark], by: np.ndarray) -> list[Mark]:
     return [mark._replace(items=[item._replace(points=item.points + by) for item in mark.items]) for mark in marks]
 
 
-def polygon(points: np.ndarray, fill: str, stroke: str = "none", width: float = 1.0, role: str = "") -> Shape:
+def polygon(points: np.ndarray, fill: str, role: str = "") -> Shape:
     codes = [MOVE, *[LINE] * (len(points) - 1), CLOSE]
-    return Shape(np.vstack([points, points[:1]]), codes, fill, stroke, width, role=role)
+    return Shape(np.vstack([points, points[:1]]), codes, fill, role=role)
 
 
 def rectangle(corners: np.ndarray, fill: str) -> Shape:

@@ -3,32 +3,30 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from typing import Any
 
 import msgpass as mp
 from msgpass.units.continuous.error import ARGUMENT, MODULATOR
 from viz import styles
 from viz.diagram import Diagram, Link, Node
 from viz.equations import operator, weight_label
-from viz.views.subject import Subject, several
+from viz.views.subject import Pieces, Subject, several
 
 _PASSES_ON = styles.LinkStyle("passes on", styles.GREY, width=1.1)
 _VALUES, _PREDICT, _COMPARE, _WEIGH, _WEIGHTED, _CARRY, _RATES = range(7)
 _STAGES = ("values", "predict", "compare and weigh", "compare and weigh", "compare and weigh", "carry back", "update")
 
 
-def level(subject: Subject, level: Any = 0) -> Diagram:
+def level(subject: Subject, level: Pieces = 0) -> Diagram:
     """One level, or a list of them, with f, g, D and Π as steps."""
     units = subject.units
-    states = {n for one in several(level) for n in subject.members(one) if units[n].role == "belief"} & set(
-        subject.shown
-    )
+    members = {name for one in several(level) for name in subject.members(one)}
+    states = {name for name in subject.shown if name in members and units[name].role == "belief"}
     errors = {e for state in states for e in subject.graph[state] if units[e].role == "factor"}
     moved = states | {name for name in subject.actions if errors & set(subject.graph[name])}
     nodes: dict[str, Node] = {}
     links: list[Link] = []
 
-    def block(name: str, stage: int, symbol: str = "", which: Any = "") -> str:
+    def block(name: str, stage: int, symbol: str = "", which: int | str = "") -> str:
         """The node for one stage of a unit; a plain step unless it is the unit's own value."""
         key = f"{name}|{stage}{which}"
         node = subject.node(name, key=key, column=stage, band=_STAGES[stage])
@@ -92,9 +90,8 @@ def _in_rows(nodes: list[Node], links: list[Link], order: list[str]) -> list[Nod
     place = {node.key: (order.index(node.units[0]) if node.units[0] in order else -1) for node in nodes}
     rows: dict[str, float] = {}
     top = 0.0
-    for name in sorted(
-        (node.units[0] for node in nodes if node.column == _WEIGHTED), key=lambda n: place[f"{n}|{_WEIGHTED}"]
-    ):
+    factors = [node.units[0] for node in nodes if node.column == _WEIGHTED]
+    for name in sorted(factors, key=lambda name: place[f"{name}|{_WEIGHTED}"]):
         inward = before[f"{name}|{_COMPARE}"]
         outward = sorted(after[f"{name}|{_WEIGHTED}"], key=lambda key: place[(after[key] or [key])[0]])
         height = max(len(inward), len(outward), 1)

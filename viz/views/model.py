@@ -64,7 +64,9 @@ def factor(subject: Subject) -> Diagram:
     nodes, links = [_variable(subject, name) for name in _variables(subject)], []
     for name, (child, parents, *_) in subject.factors.items():
         if name in subject.shown:
-            nodes.append(subject.node(name, style=styles.DENSITY._replace(radius=23), symbol=_density(subject, name)))
+            nodes.append(
+                subject.node(name, style=styles.DENSITY._replace(radius=23), symbol=_function(subject, name) or "p")
+            )
             links += [Link(name, other, JOINS) for other in dict.fromkeys([child, *parents])]
     return Diagram(nodes, links, gaps=(40, 34))
 
@@ -72,9 +74,7 @@ def factor(subject: Subject) -> Diagram:
 def chain(subject: Subject, steps: int = 3) -> Diagram:
     """The model unrolled in time, from its first sample."""
     names = [name for name in subject.in_order() if name in subject.variables or name in subject.factors]
-    names = [
-        n for n in names if not subject.units[subject.factors[n].child if n in subject.factors else n].parameter_like
-    ]
+    names = [name for name in names if not subject.units[subject.variable_of(name)].parameter_like]
     refuse_large(checks.whole(steps, "steps") * len(names))
     temporal = {name: factor.child for name, factor in subject.factors.items() if factor.temporal}
     # Units of one depth stand side by side within a sample, but each chain in time needs a line of its own.
@@ -92,7 +92,10 @@ def chain(subject: Subject, steps: int = 3) -> Diagram:
                 nodes.append(_variable(subject, name, key, symbol, column=columns[name], row=row, lane=lane))
                 continue
             child, parents, _, earlier, directed = subject.factors[name]
-            symbol, look = _density(subject, name), {"key": key, "style": styles.DENSITY, "caption": "", "row": row}
+            symbol, look = (
+                _function(subject, name) or "p",
+                {"key": key, "style": styles.DENSITY, "caption": "", "row": row},
+            )
             if name in temporal:
                 symbol = symbol if step else "D" if not isinstance(subject.units[name], mp.Error) else "p"
                 look |= {"column": columns.get(child, columns.get(name)), "row": step - 0.5}
@@ -115,8 +118,9 @@ def transitions(subject: Subject, unit: str | None = None, least: float = 0.0) -
             f"The view 'transitions' needs a unit with a transition table. Those here: {listing(sorted(moved))}."
         )
     least, panels = float(checks.number(least, "least", zero_allowed=True)), []
+    wanted = moved if unit is None else {unit}
     for name, (child, parents, *_) in subject.factors.items():
-        if "B" in tables[name] and child in moved and unit in (None, child):
+        if "B" in tables[name] and child in wanted:
             table, others = np.asarray(tables[name]["B"]), list(subject.units[name].request.units.values())[1:]  # type: ignore[attr-defined]
             refuse_large(table.size // len(table))
             labels = _labels(subject, child, len(table))
@@ -128,14 +132,9 @@ def transitions(subject: Subject, unit: str | None = None, least: float = 0.0) -
                 title = ", ".join([f"Transitions of {child}", *given])
                 links = _arrows(table[(..., *case)], child, child, least)
                 panels.append(Diagram(states, links, title, scale=radius, spacing=24))
-        elif (
-            np.ndim(tables[name].get("A", 0)) == 2 and len(parents) == 1 and parents[0] in moved & {unit or parents[0]}
-        ):
-            table = tables[name]["A"]
+        elif np.ndim(table := tables[name].get("A", 0)) == 2 and len(parents) == 1 and parents[0] in wanted:
             nodes = [
-                _value(
-                    f"{of}|{i}", label, 4 * column, i - size / 2, styles.SENSE if subject.units[of].sensory else None
-                )
+                _value(f"{of}|{i}", label, 4 * column, i - size / 2, subject.units[of].sensory)
                 for column, (of, size) in enumerate(zip([parents[0], child], table.shape[::-1]))
                 for i, label in enumerate(_labels(subject, of, size))
             ]
@@ -145,9 +144,8 @@ def transitions(subject: Subject, unit: str | None = None, least: float = 0.0) -
 
 
 def order_title(order: int) -> str:
-    return (
-        ("value", "1st derivative", "2nd derivative", "3rd derivative")[order] if order < 4 else f"{order}th derivative"
-    )
+    titles = ("value", "1st derivative", "2nd derivative", "3rd derivative")
+    return titles[order] if order < len(titles) else f"{order}th derivative"
 
 
 def _variables(subject: Subject) -> list[str]:
@@ -165,16 +163,12 @@ def _function(subject: Subject, name: str) -> str:
     return "" if isinstance(unit, mp.Error) and not unit.has_function else unit.letter
 
 
-def _density(subject: Subject, name: str) -> str:
-    return _function(subject, name) or "p"
-
-
 def _labels(subject: Subject, name: str, size: int) -> list[str]:
     return [str(label) for label in subject.units[name].labels or range(size)]
 
 
-def _value(key: str, label: str, column: float, row: float, style: styles.NodeStyle | None = None) -> Node:
-    return Node(key, (style or styles.STATE._replace(meaning="state")), "", label, column, row)
+def _value(key: str, label: str, column: float, row: float, sensory: bool = False) -> Node:
+    return Node(key, styles.SENSE if sensory else styles.STATE._replace(meaning="state"), "", label, column, row)
 
 
 def _arrows(table: np.ndarray, source: str, target: str, least: float) -> list[Link]:

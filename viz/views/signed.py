@@ -26,23 +26,15 @@ def inputs(subject: Subject, unit: str | None = None) -> Diagram:
     """The inputs of one unit, coloured like the terms of its update equation."""
     if unit is None:
         raise mp.InputError(f"The view 'inputs' needs a unit: one of {listing(subject.shown)}.")
-    subject.circuit[unit]
-    terms = equation(subject, unit)
+    subject.circuit[unit]  # refuses an unknown name
+    whole, terms = circuit(subject), equation(subject, unit)
     colours = {term.edge: term.colour for term in terms}
     lit = {unit, *(subject.edges[index].source for index in subject.into[unit])}
-    nodes = [subject.node(name) for name in subject.shown]
-    links = [_link(*edge) for edge in subject.shown_edges()]
-    return Diagram(
-        [node if node.key in lit else node._replace(style=node.style.faded()) for node in nodes],
-        [_faded(link) for link in links if link.target != unit]
-        + [
-            link._replace(style=link.style._replace(colour=colours[link.edges[0]], width=2.6))
-            for link in links
-            if link.target == unit
-        ],
-        f"The inputs of {unit}",
-        terms,
-    )
+    nodes = [node if node.key in lit else node._replace(style=node.style.faded()) for node in whole.nodes]
+    links = [_faded(link) for link in whole.links if link.target != unit]
+    for link in (link for link in whole.links if link.target == unit):
+        links.append(link._replace(style=link.style._replace(colour=colours[link.edges[0]], width=2.6)))
+    return Diagram(nodes, links, f"The inputs of {unit}", terms)
 
 
 def passes(subject: Subject) -> list[Diagram]:

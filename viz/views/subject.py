@@ -16,15 +16,16 @@ from viz.diagram import Diagram, Link, Node
 from viz.notation import Notation
 
 MOST_NODES, MOST_LINKS = 600, 4000
+Pieces = int | str | Iterable[int | str] | None  # of a circuit: level numbers, names of parts and names of units
 
 
 class Subject(Notation):
-    """`select` and `fold` each take level numbers, names of parts and names of units.
+    """What a view draws. `select` and `fold` each take level numbers, names of parts and names of units.
 
     `fold` may also be "levels" or "parts", for all of them.
     """
 
-    def __init__(self, circuit: mp.Circuit, select: Any = None, fold: Any = None) -> None:
+    def __init__(self, circuit: mp.Circuit, select: Pieces = None, fold: Pieces = None) -> None:
         super().__init__(circuit)
         self._parts: dict[str, list[str]] = defaultdict(list)
         for name in self.units:
@@ -39,9 +40,10 @@ class Subject(Notation):
         elif fold == "parts":
             fold = [part for part in self._parts if "." not in part]
         folded = [] if fold is None or fold is False else several(fold)
-        self.folds = {name: self._title(one) for one in folded for name in self.members(one)}
+        titles = ((one, level_title(int(one)) if isinstance(one, Integral) else one) for one in folded)
+        self.folds = {name: self.spare_key(title) for one, title in titles for name in self.members(one)}
 
-    def members(self, one: Any) -> list[str]:
+    def members(self, one: object) -> list[str]:
         if isinstance(one, Integral):
             if members := [name for name, level in self.levels.items() if level == one]:
                 return members
@@ -49,10 +51,6 @@ class Subject(Notation):
         if not isinstance(one, str) or (one not in self._parts and one not in self.units):
             raise unknown_name("part or unit", one, [*self._parts, *self.units])
         return self._parts.get(one, [one])
-
-    def _title(self, one: Any) -> str:
-        title = level_title(int(one)) if isinstance(one, Integral) else one
-        return self.spare_key(title)
 
     def spare_key(self, key: str) -> str:
         """A key for a node that is no unit."""
@@ -83,7 +81,7 @@ class Subject(Notation):
         if not keys:
             raise mp.InputError("This view has nothing to show of the units selected.")
         nodes = [members[0] if members[0].key == key else _folded(key, members) for key, members in groups.items()]
-        links: dict[Any, list[Link]] = defaultdict(list)
+        links: dict[object, list[Link]] = defaultdict(list)
         for index, link in enumerate(diagram.links):
             source, target = keys.get(link.source), keys.get(link.target)
             if (source, target) == (link.source, link.target):
@@ -105,7 +103,7 @@ def refuse_large(nodes: int, links: int = 0) -> None:
         )
 
 
-def several(given: Any) -> list[Any]:
+def several(given: object) -> list[Any]:
     return list(given) if isinstance(given, Iterable) and not isinstance(given, str) else [given]
 
 

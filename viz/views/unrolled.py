@@ -49,7 +49,7 @@ def components(subject: Subject) -> Diagram:
         unit = subject.units[name]
         size = {**unit.outputs, **unit.inputs}[port].shape[-1]
         if isinstance(unit, mp.Error) and port.startswith(ARGUMENT):
-            return _dependence(subject, name, port.removeprefix(ARGUMENT))
+            return _dependence(subject, name, unit, port.removeprefix(ARGUMENT))
         alike = size == counts[name] and unit.kind != "action" and not port.startswith(MODULATOR)
         return np.eye(size) if alike or (unit.kind, port) == ("action", "mean") else np.ones((counts[name], size))
 
@@ -85,9 +85,8 @@ def _unrolled(
     links = []
     for index, edge in subject.shown_edges():
         within = styles.of_sign(edge.sign)._replace(colour="#46525e", width=1.1)
-        across = within._replace(
-            meaning=f"{within.meaning}, between {piece}s", colour=styles.RED, width=1.6, dash=(5, 2)
-        )
+        meaning = f"{within.meaning}, between {piece}s"
+        across = within._replace(meaning=meaning, colour=styles.RED, width=1.6, dash=(5, 2))
         for i, j in pairs(edge):
             ends = [f"{name}|{0 if name in subject.folds else k}" for name, k in ((edge.source, i), (edge.target, j))]
             links.append(Link(ends[0], ends[1], within if i == j else across, (index,)))
@@ -100,13 +99,9 @@ def _size(unit: mp.Unit) -> int:
     return 1 if whole else ports[0].shape[-1]
 
 
-def _dependence(subject: Subject, name: str, argument: str) -> np.ndarray:
+def _dependence(subject: Subject, name: str, unit: mp.Error, argument: str) -> np.ndarray:
     """Where the prediction's Jacobian is not 0, at any of a few points around the starting beliefs."""
-    unit = subject.units[name]
-    assert isinstance(unit, mp.Error)
-    starts = {
-        port.removeprefix(ARGUMENT): np.zeros(at.shape[-1]) for port, at in unit.inputs.items() if ARGUMENT in port
-    }
+    starts = {key: np.zeros(unit.inputs[ARGUMENT + key].shape[-1]) for key in unit.prediction.sources}
     for edge in (subject.edges[index] for index in subject.into[name]):
         key, example = edge.target_port.removeprefix(ARGUMENT), subject.units[edge.source].example
         if edge.target_port.startswith(ARGUMENT) and not edge.weight.ndim:

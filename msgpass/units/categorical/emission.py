@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Sequence
-from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -13,6 +12,7 @@ from msgpass.core import checks
 from msgpass.core.context import Context
 from msgpass.core.errors import FunctionError, InputError, StoppedError, WiringError, listing
 from msgpass.core.ports import Edge, Inbox, Port
+from msgpass.core.types import Array
 from msgpass.core.unit import Builder, Fields, Request
 from msgpass.core.writer import Writer
 from msgpass.units.categorical.algebra import Table, scaled
@@ -26,7 +26,46 @@ class UndefinedLikelihoodError(StoppedError, InputError):
 
 
 class Emission(Factor):
-    """Sends each state's log density of an observation up. Parameters have the axes of the states first."""
+    r"""The base of likelihoods between categorical states and continuous data. It sends ln p(y | s) up.
+
+    A subclass defines `log_density(value)` in `jax.numpy`, with one result for each state. It keeps its parameters as
+    NumPy arrays, with the axes of the states first, and names in `learnable` those that `fit` may learn. It then runs,
+    and works in `smooth`, `decode` and `fit`. `sample` also needs `draw`. For pictures, `equation` may state its
+    formula.
+
+    Parameters
+    ----------
+    observation : str
+        An `Observation`.
+    state : str or sequence of str
+        The categorical state, or several states and controls.
+
+    Raises
+    ------
+    WiringError
+        When it is added to a circuit, if a unit is of the wrong kind.
+
+    Examples
+    --------
+    >>> import jax.numpy as jnp
+    >>> import numpy as np
+    >>> import msgpass as mp
+    >>> class Waiting(mp.Emission):
+    ...     learnable = ("rates",)
+    ...     def __init__(self, observation, state, rates):
+    ...         super().__init__(observation, state)
+    ...         self.rates = np.array(rates)
+    ...     def log_density(self, value):
+    ...         return jnp.log(self.rates) - self.rates * value
+    ...     def equation(self, write):
+    ...         return rf"\ln p = \ln λ - λ {write.sum('value')}"
+    >>> circuit = mp.Circuit()
+    >>> _ = circuit.add("y", mp.Observation())
+    >>> _ = circuit.add("s", mp.Categorical(2))
+    >>> _ = circuit.add("e_y", Waiting("y", "s", [1.0, 3.0]))
+    >>> mp.run(circuit, {"y": [0.0]}).mean("s").round(3)
+    array([[0.25, 0.75]])
+    """
 
     kind = "emission likelihood"
     letter = "p"
@@ -40,12 +79,10 @@ class Emission(Factor):
 
     def bind(self, circuit: Builder) -> None:
         self.attach(circuit)
-        observation = circuit[self.request.observation]
-        sent = next(iter(observation.outputs.values()), None)
-        if sent is None or sent.family != Port.family or not observation.sensory:
-            raise WiringError(
-                f"It needs an observation, but {self.request.observation!r} is of kind {observation.kind}."
-            )
+        name = self.request.observation
+        sent = next(iter(circuit[name].outputs.values()), None)
+        if sent is None or sent.family != Port.family or not circuit[name].sensory:
+            raise WiringError(f"It needs an observation, but {name!r} is of kind {circuit[name].kind}.")
         self.channels = sent.shape[-1]
         self.inputs = {**self.inputs, "value": Port((1, self.channels), sign=+1)}
 
@@ -56,7 +93,7 @@ class Emission(Factor):
     def message_formula(self, edge: Edge, write: Writer) -> str:
         return rf"\ln\,p({write.child}|{write.of(edge.target).symbol})"
 
-    def for_each_state(self, value: Any, name: str) -> np.ndarray:
+    def for_each_state(self, value: object, name: str) -> np.ndarray:
         """One row for each state. With one channel, a row may be a plain number."""
         array, full = checks.finite(value, name), (*self.sizes, self.channels)
         if array.shape not in ((full, self.sizes) if self.channels == 1 else (full,)):
@@ -66,14 +103,15 @@ class Emission(Factor):
             )
         return array
 
-    def rows(self, parameter: Any) -> Any:
+    def rows(self, parameter: np.ndarray) -> np.ndarray:
+        """As (joint states, channels)."""
         return parameter.reshape(-1, self.channels)
 
-    def log_density(self, value: Any) -> Any:
+    def log_density(self, value: Array) -> jax.Array:
         """Of one sample, for each joint state, flat."""
         raise WiringError(f"{type(self).__name__} must define log_density().")
 
-    def masked_log_density(self, value: Any, seen: Any, inbox: Inbox, context: Context) -> Any:
+    def masked_log_density(self, value: Array, seen: Array, inbox: Inbox, context: Context) -> jax.Array:
         """With the channels that are not `seen` integrated out. By default, such a sample is skipped."""
         logs = jnp.ravel(self.log_density(self.data(inbox, context)))
         if len(logs) != np.prod(self.sizes):
@@ -84,44 +122,44 @@ class Emission(Factor):
         """One sample for each of some joint states. `inputs` holds the records of its known inputs, by port."""
         raise FunctionError(f"A density does not say how to sample. Give {type(self).__name__} a method draw().")
 
-    def expected_log(self, found: Fields) -> Any:
+    def expected_log(self, found: Fields) -> jax.Array:
         weights, logs = found["weights"], jax.vmap(lambda row: jnp.ravel(self.log_density(row)))(found["data"])
         return jnp.where(weights > 0, weights * logs, 0.0).sum() / max(len(weights), 1)
 
-    def refit(self, names: Collection[str], found: Fields) -> dict[str, Any]:
+    def refit(self, names: Collection[str], found: Fields) -> Fields:
         whole = ~np.isnan(found["data"]).any(axis=1)
         return super().refit(names, {key: found[key][whole] for key in ("weights", "data")})
 
-    def scrambled(self, names: Collection[str], found: Fields, random: np.random.Generator) -> dict[str, Any]:
+    def scrambled(self, names: Collection[str], found: Fields, random: np.random.Generator) -> Fields:
         """Only the density knows its domain, so each state is fitted to a random share of the samples."""
         weights = random.dirichlet(np.full(found["weights"].shape[1], 0.2), len(found["weights"]))
         return self.refit(names, found | {"weights": weights})
 
-    def moments(self) -> tuple[Any, Any] | None:
+    def moments(self) -> tuple[Array, Array] | None:
         """The mean and variance of each channel, in rows by state."""
         return None
 
-    def observed(self, inbox: Inbox, context: Context) -> tuple[Any, Any]:
+    def observed(self, inbox: Inbox, context: Context) -> tuple[jax.Array, Array]:
         seen = np.full(self.channels, bool(inbox.edges("value")))
         for _, note in () if context.mode.steady else inbox.notes("value", "seen"):
             seen = seen & (note > 0)
         return inbox["value"][0], seen
 
-    def logs(self, inbox: Inbox, context: Context) -> Any:
+    def logs(self, inbox: Inbox, context: Context) -> jax.Array:
         value, seen = self.observed(inbox, context)
         return jnp.where(seen.any(), self.masked_log_density(value, seen, inbox, context), 0.0).reshape(self.sizes)
 
     def cases(self, state: Fields, inbox: Inbox, context: Context) -> list[Case]:
         return [Case([Table(self.scope(self.place.axes), scaled(self.logs(inbox, context), context)["value"])])]
 
-    def send(self, port: str, state: Fields, inbox: Inbox, context: Context) -> Any:
+    def send(self, port: str, state: Fields, inbox: Inbox, context: Context) -> Fields:
         return scaled(self.logs(inbox, context), context) | super().send(port, state, inbox, context)
 
-    def data(self, inbox: Inbox, context: Context) -> Any:
+    def data(self, inbox: Inbox, context: Context) -> jax.Array:
         value, seen = self.observed(inbox, context)
         return jnp.where(seen, value, jnp.nan)
 
-    def weights(self, state: Fields, inbox: Inbox, context: Context) -> Any:
+    def weights(self, state: Fields, inbox: Inbox, context: Context) -> jax.Array:
         """The belief in each joint state, flat."""
         belief = self.belief(self.scope(self.place.axes), state, inbox, context)
         return self.arithmetic(context).to_probability(belief).ravel()
@@ -129,14 +167,12 @@ class Emission(Factor):
     def report(self, state: Fields, inbox: Inbox, context: Context) -> Fields:
         report, weights = super().report(state, inbox, context), self.weights(state, inbox, context)
         if moments := self.moments():
-            mean = weights @ moments[0]
-            report |= {
-                "prediction": mean,
-                "prediction_std": jnp.sqrt(weights @ (moments[1] + (moments[0] - mean) ** 2)),
-            }
+            means, variances = moments
+            mean = report["prediction"] = weights @ means
+            report["prediction_std"] = jnp.sqrt(weights @ (variances + (means - mean) ** 2))
         return report
 
-    def fault(self, state: Fields, inbox: Inbox, context: Context) -> Any:
+    def fault(self, state: Fields, inbox: Inbox, context: Context) -> Array | int:
         if not context.mode.careful:
             return 0  # a NaN reaches the state, which then asks for logs
         return jnp.where((self.logs(inbox, context) < jnp.inf).all(), 0, _UNDEFINED)

@@ -16,6 +16,7 @@ from msgpass.core.context import Context, Sample
 from msgpass.core.errors import WiringError, listing
 from msgpass.core.ports import FEEDBACK_PORT, Inbox
 from msgpass.core.structure import Skeleton
+from msgpass.core.types import Array
 from msgpass.core.unit import Builder, Fields, Request, Unit
 from msgpass.units.categorical.algebra import Axis, CategoricalPort, Scope, Table, expectation
 from msgpass.units.categorical.node import CategoricalUnit
@@ -27,21 +28,18 @@ class Case(NamedTuple):
     """Tables whose product is the factor, at the samples where `holds` is true. The last case is for all others."""
 
     tables: list[Table]
-    holds: Any = True
-
-
-def names_of(given: str | Sequence[str] | None) -> tuple[str, ...]:
-    if given is None or isinstance(given, str):
-        return () if given is None else (given,)
-    if not isinstance(given, list | tuple) or not all(isinstance(name, str) for name in given):
-        raise WiringError(f"Expected the name of a unit, or a list of names, not {given!r}.")
-    return tuple(given)
+    holds: Array | bool = True
 
 
 def ports_for(**groups: str | Sequence[str] | None) -> dict[str, str]:
-    """A port for each unit: "given", "given:1" and so on. JAX would sort the keys of a plain dict."""
-    named = ((stem, index, name) for stem, names in groups.items() for index, name in enumerate(names_of(names)))
-    return OrderedDict((f"{stem}:{index}" if index else stem, name) for stem, index, name in named)
+    """A port for each unit: "given", "given:1" and so on."""
+    ports = OrderedDict()  # JAX would sort the keys of a plain dict
+    for stem, given in groups.items():
+        names = () if given is None else (given,) if isinstance(given, str) else given
+        if not isinstance(names, list | tuple) or not all(isinstance(name, str) for name in names):
+            raise WiringError(f"Expected the name of a unit, or a list of names, not {given!r}.")
+        ports.update({f"{stem}:{index}" if index else stem: name for index, name in enumerate(names)})
+    return ports
 
 
 def sent_by(unit: Unit) -> CategoricalPort | None:
@@ -107,8 +105,8 @@ class Factor(CategoricalUnit):
 
     # Learning from a whole record
 
-    def expected_log(self, found: Fields) -> Any:
-        """Its log probability, averaged over what a counting sweep `found`. This is the Q function of EM."""
+    def expected_log(self, found: Fields) -> jax.Array:
+        """Its log probability, averaged over the statistics that the E step `found`. This is the Q function of EM."""
         raise NotImplementedError
 
     def holding(self, values: Fields) -> Self:
@@ -117,7 +115,7 @@ class Factor(CategoricalUnit):
         vars(unit).update(values)
         return unit
 
-    def refit(self, names: Collection[str], found: Fields) -> dict[str, Any]:
+    def refit(self, names: Collection[str], found: Fields) -> Fields:
         """The M step. By default it climbs `expected_log` by BFGS, and never ends lower than it began."""
         from scipy.optimize import minimize
 
@@ -134,7 +132,7 @@ class Factor(CategoricalUnit):
         best = best if loss(best)[0] <= loss(np.asarray(start))[0] else start
         return jax.tree.map(np.asarray, unravel(jnp.asarray(best)))
 
-    def scrambled(self, names: Collection[str], found: Fields, random: np.random.Generator) -> dict[str, Any]:
+    def scrambled(self, names: Collection[str], found: Fields, random: np.random.Generator) -> Fields:
         """Random values to start learning from."""
         raise NotImplementedError
 
@@ -145,6 +143,7 @@ class Factor(CategoricalUnit):
     # Running
 
     def cases(self, state: Fields, inbox: Inbox, context: Context) -> list[Case]:
+        """The factor itself at this sample, in the run's arithmetic."""
         raise NotImplementedError
 
     @property
@@ -155,6 +154,7 @@ class Factor(CategoricalUnit):
 
     @property
     def iterates(self) -> bool:
+        """Whether it takes part in the rounds of loopy belief propagation."""
         return bool(self.place.loopy) and len(self.linked) > 1
 
     @property
@@ -168,20 +168,25 @@ class Factor(CategoricalUnit):
         return {axes[port]: index for port in self.variables for _, index in inbox.notes(port, "index")}
 
     def heard(self, port: str, note: str, inbox: Inbox, context: Context) -> list[Table]:
-        """A state's "others" or "joint", over the axes of the link."""
+        """From one state: its variable-to-factor message ("others") or its belief ("joint"), over the link's axes."""
         scope = self.place.links[port]
         note = "value" if note == "joint" and scope == (self.place.axes[port],) else note
         return [Table(scope, self.weigh(values, edge, context)) for edge, values in inbox.notes(port, note)]
 
     def around(self, inbox: Inbox, context: Context, without: str | None = None) -> list[Table]:
-        """What the rest of the graph says about its states. A parent that it cannot hear is flat."""
+        """The variable-to-factor messages from its states. A parent whose edge is cut counts as uniform."""
         tables = [t for port in self.linked if port != without for t in self.heard(port, "others", inbox, context)]
-        unheard = [port for port in self.present_parents if port in self.place.deaf and port != without]
-        return tables + [self.arithmetic(context).flat((self.place.axes[port],)) for port in unheard]
+        cut = [port for port in self.present_parents if port in self.place.cut and port != without]
+        return tables + [self.arithmetic(context).flat((self.place.axes[port],)) for port in cut]
 
     def contract(
-        self, cases: Sequence[Case], tables: list[Table], keep: Scope, known: Mapping, context: Context
-    ) -> Any:
+        self,
+        cases: Sequence[Case],
+        tables: list[Table],
+        keep: Scope,
+        known: Mapping[Axis, Array | int],
+        context: Context,
+    ) -> jax.Array:
         """The product of the factor and some more tables, over the axes to keep."""
         arithmetic = self.arithmetic(context)
         pinned = [arithmetic.certain(axis, known[axis]) for axis in keep if axis in known]
@@ -191,28 +196,26 @@ class Factor(CategoricalUnit):
             result = jnp.where(case.holds, special, result)
         return result
 
-    def belief(self, keep: Scope, state: Fields, inbox: Inbox, context: Context) -> Any:
+    def belief(self, keep: Scope, state: Fields, inbox: Inbox, context: Context) -> Array:
         """The belief about some of its axes, once the states have answered."""
-        arithmetic, alone = self.arithmetic(context), len(self.linked) == 1 and self.linked[0] not in self.place.deaf
+        arithmetic, alone = self.arithmetic(context), len(self.linked) == 1 and self.linked[0] not in self.place.cut
         if alone and set(keep) <= set(self.place.links[self.linked[0]]):
             values = arithmetic.contract(self.heard(self.linked[0], "joint", inbox, context), keep)
             return arithmetic.normalised(values) if self.place.weighted else values
         if len(self.variables) == 1:
             return arithmetic.flat(keep).values
-        cases = self.cases(state, inbox, context)
-        return arithmetic.normalised(
-            self.contract(cases, self.around(inbox, context), keep, self.known(inbox), context)
-        )
+        cases, around = self.cases(state, inbox, context), self.around(inbox, context)
+        return arithmetic.normalised(self.contract(cases, around, keep, self.known(inbox), context))
 
     def start(self, context: Context) -> Fields:
-        return self._silent(context)
+        return self._uniform_messages(context)
 
-    def _silent(self, context: Context) -> Fields:
+    def _uniform_messages(self, context: Context) -> Fields:
         state = {SENT + port: self.arithmetic(context).ones(self.place.links[port]) for port in self.linked}
         return state | ({"change": jnp.array(jnp.inf), "rounds": jnp.array(0)} if self.iterates else {})
 
     def observe(self, state: Fields, sample: Sample | None, inbox: Inbox, context: Context) -> Fields:
-        return state | (self._silent(context) if self.iterates else {})
+        return state | (self._uniform_messages(context) if self.iterates else {})
 
     def messages(self, ports: Sequence[str], state: Fields, inbox: Inbox, context: Context) -> Fields:
         cases, known, links = self.cases(state, inbox, context), self.known(inbox), self.place.links
@@ -233,11 +236,12 @@ class Factor(CategoricalUnit):
             changes.append(jnp.where(new == old, 0.0, jnp.abs(new - old) / (1 + jnp.abs(jnp.maximum(new, old)))).max())
         return mixed | {"change": jnp.array(changes).max(), "rounds": state["rounds"] + 1}
 
-    def is_restless(self, state: Fields) -> Any:
-        loopy = self.place.loopy
-        return self.iterates and loopy and (state["change"] > loopy.tolerance) & (state["rounds"] < loopy.rounds)
+    def is_restless(self, state: Fields) -> Array | bool:
+        if not (self.iterates and (loopy := self.place.loopy)):
+            return False
+        return (state["change"] > loopy.tolerance) & (state["rounds"] < loopy.rounds)
 
-    def send(self, port: str, state: Fields, inbox: Inbox, context: Context) -> Any:
+    def send(self, port: str, state: Fields, inbox: Inbox, context: Context) -> Fields:
         arithmetic, own = self.arithmetic(context), (self.place.axes[port],)
         if port not in self.linked:
             return {"value": arithmetic.ones(own)}
@@ -246,7 +250,7 @@ class Factor(CategoricalUnit):
             return {"value": table}
         return {"value": arithmetic.contract([Table(scope, table)], own), "table": table}
 
-    def accuracy(self, state: Fields, inbox: Inbox, context: Context) -> Any:
+    def accuracy(self, state: Fields, inbox: Inbox, context: Context) -> jax.Array:
         """The expected log likelihood of the data."""
         arithmetic, scope = self.arithmetic(context), self.scope(self.place.axes)
         likelihood = self.contract(self.cases(state, inbox, context), [], scope, self.known(inbox), context)
@@ -278,12 +282,14 @@ class Factor(CategoricalUnit):
         energy -= arithmetic.to_log(self.contract(cases, around, (), self.known(inbox), context))
         return {"energy": energy, "complexity": energy - expected}
 
-    def fault(self, state: Fields, inbox: Inbox, context: Context) -> Any:
+    def fault(self, state: Fields, inbox: Inbox, context: Context) -> Array | int:
         return 0
 
 
 @functools.partial(jax.jit, static_argnums=0)
-def _loss_and_slope(skeleton: Skeleton, arrays: list[Any], learned: Fields, found: Fields) -> Any:
+def _loss_and_slope(
+    skeleton: Skeleton, arrays: list[Array], learned: Fields, found: Fields
+) -> tuple[jax.Array, Fields]:
     return jax.value_and_grad(lambda values: -skeleton.fill(arrays).holding(values).expected_log(found))(learned)
 
 
@@ -308,6 +314,4 @@ def _refuse_second_prior(circuit: Builder, state: str, parents: list[str]) -> No
             seen.add(name)
             unit = circuit[factor]
             assert isinstance(unit, Factor)
-            parents += [
-                edge.source for edge in circuit.edges(target=factor) if edge.target_port in unit.present_parents
-            ]
+            parents += [e.source for e in circuit.edges(target=factor) if e.target_port in unit.present_parents]

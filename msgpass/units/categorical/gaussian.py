@@ -3,16 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Sequence
-from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
+from numpy.typing import ArrayLike
 
 from msgpass.core import checks
 from msgpass.core.context import Context
 from msgpass.core.errors import InputError, unknown_name
 from msgpass.core.ports import Inbox
+from msgpass.core.types import Array
 from msgpass.core.unit import Builder, Fields, Request
 from msgpass.units.categorical.algebra import SMALLEST_SAFE
 from msgpass.units.categorical.averages import Averages, channel_moments, spread_over
@@ -25,9 +26,40 @@ _LOG_TWO_PI = np.log(2 * np.pi)
 
 
 class GaussianLikelihood(Emission):
-    """Normal, with `means[s]` in state s. The spread is always named: `std`, or a `covariance` matrix for each state.
+    """Normal data, with a mean and a spread for each state. It sends up
 
-    `std` is one number, one for each state, or one for each entry of `means`.
+        ln p(y | s) = -½ (y - mₛ)ᵀ Σₛ⁻¹ (y - mₛ) - ½ ln |2πΣₛ|
+
+    with any missing channels integrated out.
+
+    Parameters
+    ----------
+    observation : str
+        An `Observation`.
+    state : str or sequence of str
+        The categorical state, or several states and controls.
+    means : array_like, shape (states, channels)
+        With one channel, a flat list will do.
+    std : array_like, optional
+        One number, one for each state, or one for each entry of `means`.
+    covariance : array_like, optional
+        In place of `std`: a matrix for each state, or one for all.
+
+    Raises
+    ------
+    InputError
+        Unless exactly one of `std` and `covariance` is given. When it is added to a circuit, if a shape is wrong or a
+        spread is not positive.
+
+    Examples
+    --------
+    >>> import msgpass as mp
+    >>> circuit = mp.Circuit()
+    >>> _ = circuit.add("y", mp.Observation())
+    >>> _ = circuit.add("s", mp.Categorical(2))
+    >>> _ = circuit.add("e_y", mp.GaussianLikelihood("y", "s", [0.0, 2.0], std=1.0))
+    >>> mp.run(circuit, {"y": [1.0, 2.0]}).mean("s")[:, 1].round(3)
+    array([0.5  , 0.881])
     """
 
     kind = "gaussian likelihood"
@@ -35,7 +67,13 @@ class GaussianLikelihood(Emission):
     means: np.ndarray
 
     def __init__(
-        self, observation: str, state: str | Sequence[str], means: Any, *, std: Any = None, covariance: Any = None
+        self,
+        observation: str,
+        state: str | Sequence[str],
+        means: ArrayLike,
+        *,
+        std: ArrayLike | None = None,
+        covariance: ArrayLike | None = None,
     ) -> None:
         if (std is None) == (covariance is None):
             raise InputError("A Gaussian likelihood needs exactly one of std= and covariance=.")
@@ -49,10 +87,10 @@ class GaussianLikelihood(Emission):
         self.set("means", self.request.means)
         self.set(self.learnable[1], self.request.spread)
 
-    def settings(self) -> dict[str, Any]:
+    def settings(self) -> dict[str, object]:
         return {name: getattr(self, name) for name in self.learnable}
 
-    def set(self, name: str, value: Any) -> None:
+    def set(self, name: str, value: object) -> None:
         if name not in self.learnable:
             raise unknown_name("value", name, self.learnable)
         array = checks.finite(value, name)
@@ -80,7 +118,7 @@ class GaussianLikelihood(Emission):
         return (array + array.swapaxes(-1, -2)) / 2
 
     @property
-    def matrices(self) -> Any:
+    def matrices(self) -> np.ndarray:
         return self.covariance.reshape(-1, self.channels, self.channels)
 
     def prepare(self, context: Context) -> None:
@@ -89,7 +127,7 @@ class GaussianLikelihood(Emission):
         else:
             self.whitener, self.log_scale = 1 / self.rows(self.std), jnp.log(self.rows(self.std))
 
-    def masked_log_density(self, value: Any, seen: Any, inbox: Inbox, context: Context) -> Any:
+    def masked_log_density(self, value: Array, seen: Array, inbox: Inbox, context: Context) -> jax.Array:
         error, whitener, log_scale = jnp.where(seen, value - self.rows(self.means), 0.0), self.whitener, self.log_scale
         if self.is_full and not context.mode.steady:
             whitener, log_scale = jax.lax.cond(
@@ -100,11 +138,11 @@ class GaussianLikelihood(Emission):
         white = (whitener * error[:, None]).sum(axis=2) if self.is_full else whitener * error
         return -jnp.where(seen, white**2 / 2 + log_scale + _LOG_TWO_PI / 2, 0.0).sum(axis=1)
 
-    def moments(self) -> tuple[Any, Any]:
+    def moments(self) -> tuple[Array, Array]:
         variances = jnp.diagonal(self.matrices, axis1=1, axis2=2) if self.is_full else self.rows(self.std) ** 2
         return self.rows(self.means), variances
 
-    def refit(self, names: Collection[str], found: Fields) -> dict[str, Any]:
+    def refit(self, names: Collection[str], found: Fields) -> dict[str, np.ndarray]:
         weights, data, old = found["weights"], found["data"], self.rows(self.means)
         floor = self._least_variance(data)
         if self.is_full:
@@ -114,10 +152,15 @@ class GaussianLikelihood(Emission):
             averages = Averages(weights, data)
             means = averages.means(old) if "means" in names else old
             spread = np.sqrt(np.maximum(averages.variances(means, self.rows(self.std) ** 2), floor))
+        return self._chosen(names, means, spread)
+
+    def _chosen(self, names: Collection[str], means: np.ndarray, spread: np.ndarray) -> dict[str, np.ndarray]:
         values = dict(zip(self.learnable, (means, spread)))
         return {name: values[name].reshape(getattr(self, name).shape) for name in names}
 
-    def _refit_full(self, names: Collection[str], state: int, weights: Any, data: Any, floor: Any) -> tuple[Any, Any]:
+    def _refit_full(
+        self, names: Collection[str], state: int, weights: np.ndarray, data: np.ndarray, floor: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
         """A missing channel is filled with what this state expects of it, and adds the variance that is left."""
         mean, covariance = self.rows(self.means)[state], self.matrices[state]
         missing = np.isnan(data)
@@ -146,26 +189,21 @@ class GaussianLikelihood(Emission):
             return bool((sizes[:, 0] < 2 * np.maximum(1, 1e-13 * sizes[:, -1])).any())
         return bool((self.rows(self.std) ** 2 < 2 * floor).any())
 
-    def scrambled(self, names: Collection[str], found: Fields, random: np.random.Generator) -> dict[str, Any]:
+    def scrambled(self, names: Collection[str], found: Fields, random: np.random.Generator) -> dict[str, np.ndarray]:
         data, states = found["data"], len(self.rows(self.means))
         std = np.sqrt(self._least_variance(data) / _LEAST_VARIANCE)
         means = spread_over(data, states, random) + 0.1 * std * random.standard_normal((states, self.channels))
         stds = std * random.uniform(0.3, 1, (states, 1))
-        values = dict(
-            zip(self.learnable, (means, stds[:, None] ** 2 * np.eye(self.channels) if self.is_full else stds))
-        )
-        return {name: values[name].reshape(getattr(self, name).shape) for name in names}
+        return self._chosen(names, means, stds[:, None] ** 2 * np.eye(self.channels) if self.is_full else stds)
 
     def draw(self, states: np.ndarray, random: np.random.Generator, inputs: Fields) -> np.ndarray:
         noise = random.standard_normal((len(states), self.channels))
         if self.is_full:
-            return (
-                self.rows(self.means)[states] + (np.linalg.cholesky(self.matrices)[states] @ noise[..., None])[..., 0]
-            )
-        return self.rows(self.means)[states] + self.rows(self.std)[states] * noise
+            noise = (np.linalg.cholesky(self.matrices)[states] @ noise[..., None])[..., 0]
+        return self.rows(self.means)[states] + (noise if self.is_full else self.rows(self.std)[states] * noise)
 
 
-def _whitening(covariances: Any) -> tuple[Any, Any]:
+def _whitening(covariances: Array) -> tuple[jax.Array, jax.Array]:
     """L⁻¹ and ln diag L, for each covariance LLᵀ."""
     root = jnp.linalg.cholesky(covariances)
     identity = jnp.broadcast_to(jnp.eye(root.shape[-1]), root.shape)

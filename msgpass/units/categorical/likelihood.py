@@ -5,22 +5,51 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
+import jax
 import jax.numpy as jnp
 import numpy as np
+from numpy.typing import ArrayLike
 
 from msgpass.core.context import Context
 from msgpass.core.errors import WiringError, listing
 from msgpass.core.ports import Edge, Inbox
+from msgpass.core.types import Array
 from msgpass.core.unit import Builder, Fields, Request
-from msgpass.units.categorical.algebra import SMALLEST_SAFE, Axis, CategoricalPort, Scope, Table
+from msgpass.units.categorical.algebra import Axis, CategoricalPort, Scope, Table
 from msgpass.units.categorical.factor import Case, ports_for, sent_by
+from msgpass.units.categorical.tables import Dirichlet
 from msgpass.units.categorical.tabular import Tabular
 
 
 class Likelihood(Tabular):
-    """A[o, s] = P(outcome o | state s). Sends ln Aᵀo up, and the prediction As down.
+    """The table A[o, s] = P(outcome o | state s). It sends ln Aᵀo up, and the prediction As down.
 
-    With a list of states and controls, A has an axis for each.
+    Parameters
+    ----------
+    outcome : str
+        An `Outcome` or a `SoftOutcome`.
+    state : str or sequence of str
+        The state. With a list of states and controls, A has an axis for each.
+    A : array_like or Dirichlet, shape (outcomes, states, ...)
+        Its columns sum to 1. A `Dirichlet` is learned as the samples arrive. A subclass may leave it out, and declare
+        `A` as a property of values that it names in `learnable`.
+
+    Raises
+    ------
+    WiringError
+        When it is added to a circuit, if a unit is of the wrong kind.
+    InputError
+        Then too, if a table has the wrong shape, or a column does not sum to 1.
+
+    Examples
+    --------
+    >>> import msgpass as mp
+    >>> circuit = mp.Circuit()
+    >>> _ = circuit.add("o", mp.Outcome(2))
+    >>> _ = circuit.add("s", mp.Categorical(2))
+    >>> _ = circuit.add("e_o", mp.Likelihood("o", "s", [[0.9, 0.3], [0.1, 0.7]]))
+    >>> mp.run(circuit, {"o": [1]}).mean("s").round(3)
+    array([[0.125, 0.875]])
     """
 
     kind = "likelihood"
@@ -29,16 +58,14 @@ class Likelihood(Tabular):
     data_port = "outcome"
     A: np.ndarray
 
-    def __init__(self, outcome: str, state: str | Sequence[str], A: Any = None) -> None:
+    def __init__(self, outcome: str, state: str | Sequence[str], A: ArrayLike | Dirichlet | None = None) -> None:
         self.request = Request(outcome=outcome, units=ports_for(belief=state), A=A)
 
     def bind(self, circuit: Builder) -> None:
         self.attach(circuit)
-        outcome = circuit[self.request.outcome]
-        if (sent := sent_by(outcome)) is None or not outcome.sensory:
-            raise WiringError(
-                f"It needs a unit of kind outcome, but {self.request.outcome!r} is of kind {outcome.kind}."
-            )
+        name = self.request.outcome
+        if (sent := sent_by(circuit[name])) is None or not circuit[name].sensory:
+            raise WiringError(f"It needs a unit of kind outcome, but {name!r} is of kind {circuit[name].kind}.")
         self.outcomes, self.is_soft = sent.shape[0], sent.carries != "index"
         self.take_tables(A=self.request.A)
         self.inputs = {**self.inputs, "outcome": CategoricalPort((self.outcomes,), sign=+1)}
@@ -63,14 +90,9 @@ class Likelihood(Tabular):
         """A hard outcome has one more value, for a missing sample."""
         return Axis(("outcome",), self.outcomes + (not self.is_soft))
 
-    def ready(self, name: str, table: Any, context: Context) -> Any:
-        return super().ready(
-            name, table if self.is_soft else jnp.concatenate([table, np.ones((1, *self.sizes))]), context
-        )
-
-    def prepare(self, context: Context) -> None:
-        super().prepare(context)
-        self.is_fine = jnp.any((self.A > 0) & (self.A < SMALLEST_SAFE))
+    def ready(self, name: str, table: Array, context: Context) -> jax.Array:
+        padded = table if self.is_soft else jnp.concatenate([table, np.ones((1, *self.sizes))])
+        return super().ready(name, padded, context)
 
     def known(self, inbox: Inbox) -> dict[Axis, Any]:
         index = next((index for _, index in inbox.notes("outcome", "index")), self.outcomes)
@@ -89,20 +111,18 @@ class Likelihood(Tabular):
         seen = next((note for _, note in inbox.notes("outcome", "seen")), bool(inbox.edges("outcome")))
         return {"A": (case.tables[0].scope, case._replace(holds=seen))}
 
-    def predicted(self, state: Fields, inbox: Inbox, context: Context) -> Any:
+    def predicted(self, state: Fields, inbox: Inbox, context: Context) -> jax.Array:
         arithmetic, scope = self.arithmetic(context), (self.outcome_axis, *self.scope(self.place.axes))
-        tables = [
-            Table(scope, self.table("A", state, context)),
-            Table(scope[1:], self.belief(scope[1:], state, inbox, context)),
-        ]
-        return arithmetic.contract(tables, scope[:1])[: self.outcomes]
+        table = Table(scope, self.table("A", state, context))
+        belief = Table(scope[1:], self.belief(scope[1:], state, inbox, context))
+        return arithmetic.contract([table, belief], scope[:1])[: self.outcomes]
 
-    def send(self, port: str, state: Fields, inbox: Inbox, context: Context) -> Any:
+    def send(self, port: str, state: Fields, inbox: Inbox, context: Context) -> Fields:
         if port == "outcome":
-            return self.predicted(state, inbox, context)
+            return {"value": self.predicted(state, inbox, context)}
         message = super().send(port, state, inbox, context)
         for _, offset in inbox.notes("outcome", "offset"):
-            message |= {"offset": offset, "lossy": inbox.notes("outcome", "lossy")[0][1] | self.is_fine}
+            message |= {"offset": offset, "lossy": inbox.notes("outcome", "lossy")[0][1] | self.has_tiny_entries}
         return message
 
     def report(self, state: Fields, inbox: Inbox, context: Context) -> Fields:

@@ -1,11 +1,15 @@
-"""Gives each categorical unit its place, and orders their messages: in to a root and out again, or round and round."""
+"""Gives each categorical unit its place, and orders their messages: a junction tree, or loopy belief propagation.
+
+Exact messages follow a spanning tree of the graph's own links, in to a root and out again. Where the tree leaves a link
+out, the messages on the rest of that loop carry the link's variable as one more axis, which makes it a junction tree.
+"""
 
 from __future__ import annotations
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import NamedTuple
 
 import networkx as nx
 
@@ -15,7 +19,6 @@ from msgpass.core.schedule import Arrangement, Step
 from msgpass.core.unit import Fields, Unit
 from msgpass.units.categorical.algebra import Axis, CategoricalPort, Scope, size_of, union
 from msgpass.units.categorical.factor import Factor
-from msgpass.units.categorical.junction import separators, spanning_forest
 from msgpass.units.categorical.node import CategoricalUnit, Place, Propagation, Variable, refuse_large
 
 _SMALL_JOINT = 2**20  # entries in the largest table of exact inference; about 10 ms for each sample
@@ -39,7 +42,7 @@ def arrange(units: Mapping[str, Unit], edges: Sequence[Edge]) -> Arrangement:
     watched = [name for name in graph.factors if graph.loopy and len(graph.factors[name].linked) > 1]
     approximate = bool(graph.loopy or graph.late)
 
-    def notes(record: Mapping[str, Fields]) -> dict[str, Any]:
+    def notes(record: Mapping[str, Fields]) -> dict[str, object]:
         if not graph.loopy:
             return {"approximate": approximate}
         if not all(name in record for name in watched):
@@ -93,10 +96,9 @@ class _FactorGraph:
                 self.outside.append(edge)
         for edge in (edge for edge in edges if edge.target in self.states):
             own = edge.source in self.factors and edge.source_port in self.factors[edge.source].variables
-            if own and (link := self.links[edge.source].setdefault(edge.source_port, _Link(edge.target))).state == (
-                edge.target
-            ):
-                link.up.append(edge)
+            back = self.links[edge.source].setdefault(edge.source_port, _Link(edge.target)) if own else None
+            if back and back.state == edge.target:
+                back.up.append(edge)
             else:
                 self.outside.append(edge)
         self.weighted = {e.target for e in edges if units[e.target].role != "source" and (e.weight != 1).any()}
@@ -129,7 +131,10 @@ class _FactorGraph:
     # Choosing the method
 
     def _try_exact(self) -> bool:
-        """One factor in each connected part keeps the joint belief that the next sample needs."""
+        """Build the junction tree, and say whether to use it.
+
+        One transition in each connected part keeps the joint belief that the next sample needs.
+        """
         self.memories: dict[str, dict[str, Scope]] = defaultdict(dict)
         holds: dict[str, Scope] = {name: (self._axis(name),) for name in self.states}
         holds |= {name: unit.scope(self.axes[name]) for name, unit in self.factors.items()}
@@ -146,9 +151,9 @@ class _FactorGraph:
                 state = self.links[keeper][port].state
                 holds[state] = union([holds[state], kept])  # it sends the keeper their joint belief
                 self.roots[-1] = keeper if self.factors[keeper].leads else state
-        self.branches = spanning_forest(self.graph, self.roots)
+        self.branches = _spanning_forest(self.graph, self.roots)
         self.scopes: dict[tuple[str, str], Scope] = {}  # by (factor, port)
-        for name, scope in separators(self.branches, holds).items():
+        for name, scope in _separators(self.branches, holds).items():
             above, port, _ = self.branches[name]
             self.scopes[name if name in self.factors else above, port] = scope
             holds[name], holds[above] = union([holds[name], scope]), union([holds[above], scope])
@@ -165,12 +170,10 @@ class _FactorGraph:
         return size_of(holds[largest]) <= _SMALL_JOINT if self.settings.exact is None else self.settings.exact
 
     def _go_loopy(self) -> None:
-        """Every message is about one state, and each transition keeps its own parents' beliefs apart."""
+        """Every message is about one state, and only marginals pass to the next sample (the factored frontier)."""
         self.branches = {}
         self.scopes = {(name, port): (self.axes[name][port],) for name in self.factors for port in self.links[name]}
-        self.memories = {
-            name: {port: (axis,) for port, axis in self._remembered(name).items()} for name in self.factors
-        }
+        self.memories = {n: {port: (axis,) for port, axis in self._remembered(n).items()} for n in self.factors}
 
     def _factor_place(self, name: str) -> Place:
         return Place(
@@ -178,7 +181,7 @@ class _FactorGraph:
             self.axes[name],
             {port: self.scopes.get((name, port), ()) for port in self._ports(name)},
             parent=self.branches[name].port if name in self.branches else None,
-            deaf=tuple(port for port in self.factors[name].variables if (name, port) not in self.heard),
+            cut=tuple(port for port in self.factors[name].variables if (name, port) not in self.heard),
             weighted=name in self.weighted,
             memories=self.memories[name],
         )
@@ -206,15 +209,12 @@ class _FactorGraph:
     # Ordering the messages
 
     def steps(self) -> list[Step]:
-        inner = [
-            name for name in self.factors if len(self.factors[name].linked if self.loopy else self.links[name]) > 1
-        ]
-        inner += [
-            name for name in self.roots if name in self.factors and self.factors[name].leads and name not in inner
-        ]
+        inner = [n for n, unit in self.factors.items() if len(unit.linked if self.loopy else self.links[n]) > 1]
+        leaders = (name for name in self.roots if name in self.factors and self.factors[name].leads)
+        inner += [name for name in leaders if name not in inner]
         leaves = [name for name in self.factors if name not in inner]
         steps = [Step("forward", "update", tuple(leaves)), *self._sends("forward", self._all_ports(leaves))]
-        steps += self._round_and_round(inner) if self.loopy else self._in_and_out(set(leaves))
+        steps += self._loopy_rounds(inner) if self.loopy else self._collect_and_distribute(set(leaves))
         closing = [name for name, unit in self.factors.items() if unit.closes_sample]
         descending = {
             name: tuple(port for port, output in unit.outputs.items() if output.descends)
@@ -234,7 +234,7 @@ class _FactorGraph:
                 alike[own if len(own) < len(outputs) else None].append(name)
         return [Step(pass_name, "send", tuple(names), own) for own, names in alike.items()]
 
-    def _in_and_out(self, leaves: set[str]) -> list[Step]:
+    def _collect_and_distribute(self, leaves: set[str]) -> list[Step]:
         layers = defaultdict(list)
         for name in (*self.states, *self.factors):
             if name not in leaves:
@@ -256,16 +256,45 @@ class _FactorGraph:
                 *self._sends(inward, {name: (self.branches[name].port,) for name in factors}),
                 Step(inward, "send", states, to=tuple(dict.fromkeys(self.branches[name].above for name in states))),
             ]
-            away = [
-                e for name in states for e in self.targets[name] if (e.target, e.target_port) != self.branches[name][:2]
-            ]
+            away = [e for n in states for e in self.targets[n] if (e.target, e.target_port) != self.branches[n][:2]]
             senders, receivers = dict.fromkeys(e.source for e in away), dict.fromkeys(e.target for e in away)
             steps_out.append(Step("backward", "send", tuple(senders), to=tuple(receivers)))
         return steps_in + steps_out
 
-    def _round_and_round(self, inner: list[str]) -> list[Step]:
+    def _loopy_rounds(self, inner: list[str]) -> list[Step]:
         states, ports = tuple(self.states), self._all_ports(inner)
         steps = [*self._sends("forward", ports), Step("backward", "update", states), Step("backward", "send", states)]
         if inner:
             steps += [Step("backward", "repeat", (*inner, *states)), *self._sends("backward", ports), steps[-1]]
         return steps
+
+
+class Branch(NamedTuple):
+    """A unit's link to the one above it in the tree."""
+
+    above: str
+    port: str  # of whichever of the two is the factor
+    depth: int
+
+
+def _spanning_forest(graph: nx.MultiGraph, roots: Iterable[str]) -> dict[str, Branch]:
+    """For every unit but the roots, nearest first. The graph's edge keys are ports."""
+    branches: dict[str, Branch] = {}
+    for root in roots:
+        for above, name in nx.bfs_edges(graph, root):
+            depth = branches[above].depth if above in branches else 0
+            branches[name] = Branch(above, next(iter(graph[above][name])), depth + 1)
+    return branches
+
+
+def _separators(branches: Mapping[str, Branch], holds: Mapping[str, Scope]) -> dict[str, Scope]:
+    """The axes on each branch: those that units on both sides of it hold."""
+    everywhere = Counter(axis for scope in holds.values() for axis in scope)
+    order = {axis: place for place, axis in enumerate(everywhere)}
+    below: dict[str, Counter[Axis]] = {name: Counter(scope) for name, scope in holds.items()}
+    found = {}
+    for name in reversed(list(branches)):
+        shared = Counter({axis: count for axis, count in below[name].items() if count < everywhere[axis]})
+        found[name] = tuple(sorted(shared, key=order.__getitem__))
+        below[branches[name].above] += shared
+    return found

@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 from collections.abc import Hashable
 from dataclasses import dataclass, field
-from typing import Any, Self
+from typing import Self
 
 import jax
 
@@ -20,6 +20,8 @@ LARGEST_TABLE = 2**26  # entries: half a gigabyte
 
 @dataclass(frozen=True)
 class Propagation:
+    """Whether inference is exact, and the settings of loopy belief propagation where it is not."""
+
     exact: bool | None = None
     damping: float = 0.3
     tolerance: float = 1e-8
@@ -34,7 +36,7 @@ class Place:
     axes: dict[str, Axis]  # what each port stands for
     links: dict[Hashable, Scope]  # the axes of the messages on each link; none where the link closes a loop
     parent: Hashable | None = None  # the link towards the root
-    deaf: tuple[str, ...] = ()  # ports whose incoming edge is cut
+    cut: tuple[str, ...] = ()  # ports whose incoming edge is cut
     weighted: bool = False  # an incoming edge has a weight other than 1
     has_prior: bool = True
     memories: dict[str, Scope] = field(default_factory=dict)  # by port, the states whose last belief is kept here
@@ -44,6 +46,8 @@ class Place:
 
 
 class CategoricalUnit(Unit):
+    """A categorical state or factor."""
+
     place: Place
 
     def twin(self) -> Self:
@@ -51,7 +55,7 @@ class CategoricalUnit(Unit):
         return jax.tree.map(lambda leaf: leaf, self)
 
     def varied(self, variants: tuple[type[Variant], ...]) -> Self:
-        """A twin with the rules of those variants that suit its kind."""
+        """A twin, with those variants mixed in that apply to its class."""
         unit = self.twin()
         unit.__class__ = _with_variants(type(self), variants)  # type: ignore[arg-type]
         return unit
@@ -66,7 +70,8 @@ class CategoricalUnit(Unit):
     def arithmetic(self, context: Context) -> Arithmetic:
         return arithmetic_of(context)
 
-    def weigh(self, values: Any, edge: Edge, context: Context) -> Any:
+    def weigh(self, values: jax.Array, edge: Edge, context: Context) -> jax.Array:
+        """A message raised to the power of its edge's weight."""
         return self.arithmetic(context).power(values, edge.weight) if self.place.weighted else values
 
     def free_energy_terms(self, state: Fields, inbox: Inbox, context: Context) -> Fields:
@@ -90,7 +95,7 @@ class Variable(CategoricalUnit):
 
 
 @functools.cache
-def _with_variants(kind: type, variants: tuple[type, ...]) -> Any:
+def _with_variants(kind: type, variants: tuple[type, ...]) -> type:
     def changes(variant: type) -> type:
         return next(base for base in variant.__mro__ if not issubclass(base, Variant))
 

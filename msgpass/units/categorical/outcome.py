@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Collection, Hashable, Sequence
 from typing import Any
 
 import jax
@@ -14,19 +14,20 @@ from msgpass.core.context import Context, Sample
 from msgpass.core.errors import InputError, listing
 from msgpass.core.ports import Inbox
 from msgpass.core.text import brief
+from msgpass.core.types import Array
 from msgpass.core.unit import Fields, Unit
 from msgpass.units.categorical.algebra import Axis, CategoricalPort, arithmetic_of, scaled
 from msgpass.units.categorical.node import LARGEST_TABLE
 
 
-def size_and_labels(values: int | Sequence[Any], what: str) -> tuple[int, tuple[Any, ...] | None]:
-    if not hasattr(values, "__len__"):
+def size_and_labels(values: int | Sequence[Hashable], what: str) -> tuple[int, tuple[Hashable, ...] | None]:
+    if not isinstance(values, Collection):
         return checks.whole(values, f"The number of {what}", most=LARGEST_TABLE), None
-    size = checks.whole(len(values), f"The number of {what}")  # type: ignore[arg-type]
+    size = checks.whole(len(values), f"The number of {what}")
     return size, checks.labels(values, size, what)
 
 
-def labelled(indices: np.ndarray, labels: Sequence[Any] | None) -> np.ndarray:
+def labelled(indices: np.ndarray, labels: Sequence[Hashable] | None) -> np.ndarray:
     """The labels of some values, or their numbers where there are none."""
     if labels is None:
         return indices.astype(int)
@@ -41,14 +42,14 @@ def _are_indices(samples: np.ndarray, size: int) -> bool:
     return samples.min(initial=0) >= 0 and samples.max(initial=0) < size
 
 
-def _is_missing(label: Any) -> bool:
+def _is_missing(label: object) -> bool:
     """NaN differs from itself, and pandas' NA answers any comparison with NA."""
-    differs = label != label
+    differs: object = label != label
     return bool(differs) if isinstance(differs, bool | np.bool_) else differs is label
 
 
-class _Codes(dict[Any, float]):
-    def __missing__(self, label: Any) -> float:
+class _Codes(dict[Hashable, float]):
+    def __missing__(self, label: object) -> float:
         if not _is_missing(label):
             raise KeyError(label)
         return np.nan
@@ -63,11 +64,11 @@ class Discrete(Unit):
     width = 1
     missing_hint = ""
 
-    def __init__(self, values: int | Sequence[Any]) -> None:
+    def __init__(self, values: int | Sequence[Hashable]) -> None:
         self.size, self.labels = size_and_labels(values, f"{self.kind}s")
         self.outputs = {self.kind: CategoricalPort((self.size,), carries="index", follows_arithmetic=True)}
 
-    def settings(self) -> dict[str, Any]:
+    def settings(self) -> dict[str, object]:
         return {f"{self.kind}s": list(self.labels) if self.labels else self.size}
 
     def decode(self, encoded: np.ndarray) -> np.ndarray:
@@ -101,9 +102,14 @@ class Discrete(Unit):
             ) from None
 
     def start(self, context: Context) -> Fields:
-        return {"index": jnp.array(self.size)}  # one past the last value means missing
+        return {"index": jnp.array(self.size if self.sensory else 0)}  # one past the last value means missing
 
-    def send(self, port: str, state: Fields, inbox: Inbox, context: Context) -> Any:
+    def observe(self, state: Fields, sample: Sample | None, inbox: Inbox, context: Context) -> Fields:
+        assert sample is not None
+        absent = self.size if self.sensory else state["index"]  # a control keeps its last value
+        return {"index": jnp.where(jnp.isnan(sample.now[0]), absent, sample.now[0]).astype(int)}
+
+    def send(self, port: str, state: Fields, inbox: Inbox, context: Context) -> Fields:
         arithmetic, seen = arithmetic_of(context), state["index"] < self.size
         certain = arithmetic.certain(Axis(port, self.size), state["index"]).values
         return {"value": jnp.where(seen, certain, arithmetic.one), "index": state["index"], "seen": seen}
@@ -111,44 +117,83 @@ class Discrete(Unit):
     def report(self, state: Fields, inbox: Inbox, context: Context) -> Fields:
         return {"mean": jnp.where(state["index"] == self.size, jnp.nan, state["index"] == np.arange(self.size))}
 
-    def fault(self, state: Fields, inbox: Inbox, context: Context) -> Any:
+    def fault(self, state: Fields, inbox: Inbox, context: Context) -> Array | int:
         return 0
 
 
 class Outcome(Discrete):
-    """Takes one of `outcomes`: a list of labels, or a count n for the numbers 0 to n - 1. None or NaN is missing."""
+    """A categorical observation, which it sends as a one-hot vector o. None or NaN is missing, and is sent as ones.
+
+    Parameters
+    ----------
+    outcomes : int or sequence
+        The labels, or a count n for the numbers 0 to n - 1.
+
+    Raises
+    ------
+    InputError
+        If the labels repeat, or one is None or NaN.
+
+    Examples
+    --------
+    >>> import msgpass as mp
+    >>> circuit = mp.Circuit()
+    >>> _ = circuit.add("o", mp.Outcome(["wet", "dry"]))
+    >>> mp.run(circuit, {"o": ["dry", None]}).mean("o")
+    array([[ 0.,  1.],
+           [nan, nan]])
+    """
 
     kind = "outcome"
     letter = "o"
     sensory = True
     missing_hint = "; None or NaN marks a missing sample"
 
-    def __init__(self, outcomes: int | Sequence[Any]) -> None:
+    def __init__(self, outcomes: int | Sequence[Hashable]) -> None:
         super().__init__(outcomes)
         self.inputs = {"prediction": CategoricalPort((self.size,), sign=-1)}
 
-    def observe(self, state: Fields, sample: Sample | None, inbox: Inbox, context: Context) -> Fields:
-        assert sample is not None
-        return {"index": jnp.where(jnp.isnan(sample.now[0]), self.size, sample.now[0]).astype(int)}
-
 
 class SoftOutcome(Outcome):
-    """Takes a row of likelihoods for each sample: P(what was sensed | outcome), or with `log=True` their logs.
+    """Uncertain (virtual) evidence: for each sample, a row o of the likelihoods P(what was sensed | outcome).
 
-    A row need not sum to 1. None, or a row of NaN, is missing.
+    A `Likelihood` then sends ln Aᵀo, as it does for a one-hot row. A row need not sum to 1. None, or a row of NaN, is
+    missing.
+
+    Parameters
+    ----------
+    outcomes : int or sequence
+        The labels, or a count n for the numbers 0 to n - 1.
+    log : bool, default False
+        The rows are log likelihoods.
+
+    Raises
+    ------
+    InputError
+        If the labels repeat, or one is None or NaN.
+
+    Examples
+    --------
+    >>> import msgpass as mp
+    >>> circuit = mp.Circuit()
+    >>> _ = circuit.add("o", mp.SoftOutcome(2))
+    >>> _ = circuit.add("s", mp.Categorical(2))
+    >>> _ = circuit.add("e_o", mp.Likelihood("o", "s", [[1, 0], [0, 1]]))
+    >>> mp.run(circuit, {"o": [[0.6, 0.2]]}).mean("s").round(3)
+    array([[0.75, 0.25]])
     """
 
     identified_by = ["width", "log"]
 
-    def __init__(self, outcomes: int | Sequence[Any], *, log: bool = False) -> None:
+    def __init__(self, outcomes: int | Sequence[Hashable], *, log: bool = False) -> None:
         super().__init__(outcomes)
         self.width, self.log = self.size, bool(log)
         self.outputs = {self.kind: CategoricalPort((self.size,), follows_arithmetic=True)}
 
-    def settings(self) -> dict[str, Any]:
+    def settings(self) -> dict[str, object]:
         return super().settings() | {"takes": "log likelihoods" if self.log else "likelihoods"}
 
-    def encode(self, record: Any, first: int) -> np.ndarray:
+    def encode(self, record: object, first: int) -> np.ndarray:
         if isinstance(record, list | tuple):
             record = [np.full(self.size, np.nan) if row is None else row for row in record] or np.zeros((0, self.size))
         rows = checks.floats(record, "Soft evidence")
@@ -158,11 +203,8 @@ class SoftOutcome(Outcome):
             logs = rows if self.log else np.log(rows)
         if (wrong := ~np.isfinite(logs.max(axis=1)) & ~np.isnan(rows).all(axis=1)).any():
             index = wrong.argmax()
-            rule = (
-                "below +inf, and not all -inf"
-                if self.log
-                else "finite, 0 or more, and not all 0. For logs, give log=True"
-            )
+            plain = "finite, 0 or more, and not all 0. For logs, give log=True"
+            rule = "below +inf, and not all -inf" if self.log else plain
             raise InputError(f"Sample {first + index} is {brief(rows[index])}, but its entries must be {rule}.")
         return logs
 
@@ -177,7 +219,7 @@ class SoftOutcome(Outcome):
         seen = ~jnp.isnan(sample.now[0])
         return {"logs": jnp.where(seen, sample.now, 0.0), "seen": seen}
 
-    def send(self, port: str, state: Fields, inbox: Inbox, context: Context) -> Any:
+    def send(self, port: str, state: Fields, inbox: Inbox, context: Context) -> Fields:
         return scaled(state["logs"], context) | {"seen": state["seen"]}
 
     def report(self, state: Fields, inbox: Inbox, context: Context) -> Fields:
@@ -185,14 +227,36 @@ class SoftOutcome(Outcome):
 
 
 class Control(Discrete):
-    """A known input that picks a slice of a table: one of `controls`, a list of labels or a count.
+    """A known categorical input u, which picks the slice B[:, :, u] of a table that is `given` it.
 
-    Left out of a step, it keeps its last value.
+    The data must hold a value for every sample. Left out of a step, it keeps its last value.
+
+    Parameters
+    ----------
+    values : int or sequence
+        The labels, or their number.
+
+    Raises
+    ------
+    InputError
+        If the labels repeat, or one is None or NaN.
+
+    Examples
+    --------
+    >>> import msgpass as mp
+    >>> import numpy as np
+    >>> circuit = mp.Circuit()
+    >>> _ = circuit.add("u", mp.Control(["stay", "swap"]))
+    >>> _ = circuit.add("s", mp.Categorical(2))
+    >>> B = np.stack([np.eye(2), 1 - np.eye(2)], axis=-1)
+    >>> _ = circuit.add("e_s", mp.Transition("s", B, [1, 0], given="u"))
+    >>> mp.run(circuit, {"u": ["stay", "swap", "stay"]}).mean("s").argmax(axis=1)
+    array([0, 1, 1])
     """
 
     kind = "control"
 
-    def encode(self, record: Any, first: int) -> np.ndarray:
+    def encode(self, record: object, first: int) -> np.ndarray:
         encoded = super().encode(record, first)
         if (missing := np.isnan(encoded[:, 0])).any():
             raise InputError(
@@ -200,10 +264,3 @@ class Control(Discrete):
                 "Fill it in, or make the unit a hidden state with an outcome."
             )
         return encoded
-
-    def start(self, context: Context) -> Fields:
-        return {"index": jnp.array(0)}
-
-    def observe(self, state: Fields, sample: Sample | None, inbox: Inbox, context: Context) -> Fields:
-        assert sample is not None
-        return {"index": jnp.where(jnp.isnan(sample.now[0]), state["index"], sample.now[0]).astype(int)}

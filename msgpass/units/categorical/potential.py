@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from msgpass.core import checks
 from msgpass.core.context import Context
@@ -18,16 +18,42 @@ from msgpass.units.categorical.node import refuse_large
 
 
 class Potential(Factor):
-    """A weight, 0 or more, for each joint value of some states, at each sample. It reports their "joint" belief.
+    """A soft constraint: a weight ψ[s, r, ...] for each joint value of some states, at each sample.
 
-    With no `table` every weight is 1, so that it only watches.
+    To s it sends ln Σᵣ ψ[s, r] m(r), where m is what the other factors say of r. It reports their "joint" belief.
+
+    Parameters
+    ----------
+    states : str or sequence of str
+        The states, with an axis of the table for each.
+    table : array_like, optional
+        Weights of 0 or more. By default all are 1, so that it only reports.
+
+    Raises
+    ------
+    WiringError
+        When it is added to a circuit, if a unit is of the wrong kind.
+    InputError
+        Then too, if the table has the wrong shape, a negative weight, or only zeros.
+
+    Examples
+    --------
+    >>> import msgpass as mp
+    >>> circuit = mp.Circuit()
+    >>> _ = circuit.add("u", mp.Control(1))
+    >>> _ = circuit.add("s", mp.Categorical(2))
+    >>> _ = circuit.add("r", mp.Categorical(2))
+    >>> _ = circuit.add("e_s", mp.Conditional("s", [[1.0], [0.0]], given="u"))
+    >>> _ = circuit.add("agree", mp.Potential(["s", "r"], [[3, 1], [1, 3]]))
+    >>> mp.run(circuit, {"u": [0]}).mean("r").round(3)
+    array([[0.75, 0.25]])
     """
 
     kind = "potential"
     letter = "ψ"
     identified_by = ["table"]
 
-    def __init__(self, states: str | Sequence[str], table: Any = None) -> None:
+    def __init__(self, states: str | Sequence[str], table: ArrayLike | None = None) -> None:
         self.request = Request(units=ports_for(belief=states), table=table)
 
     def bind(self, circuit: Builder) -> None:
@@ -35,7 +61,7 @@ class Potential(Factor):
         refuse_large(int(np.prod(self.sizes, dtype=object)), "Its joint table", "Split it into smaller factors.")
         self.set("table", np.ones(self.sizes) if self.request.table is None else self.request.table)
 
-    def set(self, name: str, value: Any) -> None:
+    def set(self, name: str, value: object) -> None:
         if name != "table":
             raise unknown_name("value", name, ["table"])
         self.table = checks.finite(value, "The table")
@@ -45,7 +71,7 @@ class Potential(Factor):
         if (self.table < 0).any() or not self.table.any():
             raise InputError("The table's weights must be 0 or more, and not all 0. Are they logs?")
 
-    def settings(self) -> dict[str, Any]:
+    def settings(self) -> dict[str, object]:
         return {"table": self.table}
 
     def is_simple(self) -> bool:

@@ -4,19 +4,20 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Hashable, Sequence
-from typing import Any
 
+import jax
 import jax.numpy as jnp
 
 from msgpass.core.context import Context, Sample
 from msgpass.core.errors import ImpossibleObservationError, StoppedError, unknown_name
 from msgpass.core.ports import Edge, Inbox
 from msgpass.core.schedule import Arranger
+from msgpass.core.types import Array
 from msgpass.core.unit import Fields
 from msgpass.core.writer import Writer
 from msgpass.units.categorical.algebra import (
     SMALLEST_SAFE,
-    STRAINED,
+    UNDERFLOW,
     Axis,
     CategoricalPort,
     Scope,
@@ -32,9 +33,31 @@ _IMPOSSIBLE = 2
 
 
 class Categorical(Variable, Arranger):
-    """Takes the softmax of the sum of its log messages. `states` is a list of labels, or their number.
+    """A hidden state that takes one of a few values. Its belief is the sum-product rule's, in logs:
 
-    With no factor to give it a prior, its prior is flat.
+        s = softmax(ln Aᵀo + ln B sₜ₋₁ + ...)
+
+    with a term for each factor that holds it. With no factor to give it a prior, its prior is flat.
+
+    Parameters
+    ----------
+    states : int or sequence
+        The labels of its values, or their number.
+
+    Raises
+    ------
+    InputError
+        If the labels repeat, or one is None or NaN.
+
+    Examples
+    --------
+    >>> import msgpass as mp
+    >>> circuit = mp.Circuit()
+    >>> _ = circuit.add("o", mp.Outcome(2))
+    >>> _ = circuit.add("s", mp.Categorical(["rain", "sun"]))
+    >>> _ = circuit.add("e_o", mp.Likelihood("o", "s", [[0.9, 0.3], [0.1, 0.7]]))
+    >>> mp.run(circuit, {"o": [0]}).mean("s").round(3)
+    array([[0.75, 0.25]])
     """
 
     kind = "categorical"
@@ -43,16 +66,16 @@ class Categorical(Variable, Arranger):
     identified_by = ["size"]
     arrange = staticmethod(arrange)
 
-    def __init__(self, states: int | Sequence[Any]) -> None:
+    def __init__(self, states: int | Sequence[Hashable]) -> None:
         self.size, self.labels = size_and_labels(states, "states")
         self.inputs = {"input": CategoricalPort((self.size,), sign=+1, shown_as_log=True)}
         self.outputs = {"belief": CategoricalPort((self.size,), carries="belief", follows_arithmetic=True)}
 
-    def settings(self) -> dict[str, Any]:
+    def settings(self) -> dict[str, object]:
         own = {} if self.propagation == Propagation() else vars(self.propagation)
         return {"states": list(self.labels) if self.labels else self.size} | own
 
-    def set(self, name: str, value: Any) -> None:
+    def set(self, name: str, value: object) -> None:
         if type(value) is not {"variants": tuple, "propagation": Propagation}.get(name):
             raise unknown_name("value", name, [])
         setattr(self, name, value)
@@ -108,10 +131,10 @@ class Categorical(Variable, Arranger):
         offset = sum((note for _, note in inbox.notes("input", "offset")), jnp.zeros(()))
         return state | {"lossy": functools.reduce(jnp.logical_or, lossy), "offset": offset}
 
-    def marginal(self, scope: Scope, state: Fields, context: Context) -> Any:
+    def marginal(self, scope: Scope, state: Fields, context: Context) -> jax.Array:
         return self.arithmetic(context).contract([Table(self.cluster, state["joint"])], scope)
 
-    def send_along(self, edge: Edge, state: Fields, inbox: Inbox, context: Context) -> Any:
+    def send_along(self, edge: Edge, state: Fields, inbox: Inbox, context: Context) -> Fields:
         """Its belief, and as "others" what all its other links say. Towards the root it sends only that."""
         arithmetic, link, own = self.arithmetic(context), (edge.target, edge.target_port), (self.axis,)
         scope = self.place.links.get(link, ())
@@ -142,7 +165,7 @@ class Categorical(Variable, Arranger):
         expected = expectation(joint, arithmetic.to_log(arithmetic.product(own, self.cluster)))
         return {"energy": energy, "complexity": energy + expected}  # in a chain, minus its entropy
 
-    def fault(self, state: Fields, inbox: Inbox, context: Context) -> Any:
+    def fault(self, state: Fields, inbox: Inbox, context: Context) -> Array | int:
         if context.mode.careful:
             return jnp.where(state["evidence"] > -jnp.inf, 0, _IMPOSSIBLE)
-        return jnp.where(state["evidence"] >= SMALLEST_SAFE, 0, STRAINED) if self.has_shortcut else STRAINED
+        return jnp.where(state["evidence"] >= SMALLEST_SAFE, 0, UNDERFLOW) if self.has_shortcut else UNDERFLOW

@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 import numpy as np
+from numpy.typing import ArrayLike
 
 from msgpass.core import checks
 from msgpass.core.errors import InputError
@@ -16,10 +15,32 @@ _TOLERANCE = 1.000001e-6
 class Dirichlet:
     """Counts, in place of a table that is to be learned. The table is each column divided by its sum.
 
-    A count of 0 is a hard zero, which no data can change.
+    A run adds each sample's belief to the counts: for a likelihood, a ← a + o sᵀ.
+
+    Parameters
+    ----------
+    counts : array_like
+        In the shape of the table. A count of 0 is a hard zero, which no data can change.
+
+    Attributes
+    ----------
+    mean, std : ndarray
+        Of each probability in the table.
+
+    Raises
+    ------
+    InputError
+        If a count is negative, or a column holds only zeros.
+
+    Examples
+    --------
+    >>> import msgpass as mp
+    >>> mp.Dirichlet([[3, 1], [1, 1]]).mean
+    array([[0.75, 0.5 ],
+           [0.25, 0.5 ]])
     """
 
-    def __init__(self, counts: Any) -> None:
+    def __init__(self, counts: ArrayLike) -> None:
         self.counts = checks.finite(counts, "A Dirichlet's counts")
         if self.counts.ndim == 0 or self.counts.size == 0:
             raise InputError("A Dirichlet takes counts in the shape of its table, such as np.ones((3, 3)).")
@@ -41,11 +62,11 @@ class Dirichlet:
         return f"Dirichlet({brief(self.counts)})"
 
 
-def numbers_of(table: Any, name: str) -> np.ndarray:
+def numbers_of(table: object, name: str) -> np.ndarray:
     return table.mean if isinstance(table, Dirichlet) else checks.floats(table, name)
 
 
-def probability_table(value: Any, name: str, shape: tuple[int, ...] | None = None, meaning: str = "") -> np.ndarray:
+def probability_table(value: object, name: str, shape: tuple[int, ...] | None = None, meaning: str = "") -> np.ndarray:
     """A copy whose columns sum to exactly 1."""
     table = numbers_of(value, name)
     if table.size == 0 or table.ndim == 0 or shape not in (None, table.shape):

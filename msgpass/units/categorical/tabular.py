@@ -12,9 +12,10 @@ import numpy as np
 from msgpass.core.context import Context, Sample
 from msgpass.core.errors import unknown_name
 from msgpass.core.ports import Edge, Inbox
+from msgpass.core.types import Array
 from msgpass.core.unit import Fields
 from msgpass.core.writer import TRANSPOSED, Writer
-from msgpass.units.categorical.algebra import Scope
+from msgpass.units.categorical.algebra import SMALLEST_SAFE, Scope
 from msgpass.units.categorical.factor import SENT, Case, Factor
 from msgpass.units.categorical.tables import Dirichlet, probability_table
 from msgpass.xla import own_settings
@@ -44,7 +45,7 @@ class Tabular(Factor):
     def learnable(self) -> tuple[str, ...]:  # type: ignore[override]
         return self.table_names
 
-    def take_tables(self, **given: Any) -> None:
+    def take_tables(self, **given: object) -> None:
         self.counts = {}
         for name, value in given.items():
             if not self._is_declared(name):
@@ -55,7 +56,7 @@ class Tabular(Factor):
         counts = {name + COUNTS: counts for name, counts in self.counts.items()}
         return {name: getattr(self, name) for name in (*self.learnable, *self.table_names)} | counts
 
-    def set(self, name: str, value: Any) -> None:
+    def set(self, name: str, value: object) -> None:
         if name in self.table_names and not self._is_declared(name):
             setattr(self, name, probability_table(value, name, *self.shapes()[name]))
             others = {key: counts for key, counts in self.counts.items() if key != name}
@@ -91,12 +92,12 @@ class Tabular(Factor):
 
     # Learning from a whole record
 
-    def expected_log(self, found: Fields) -> Any:
+    def expected_log(self, found: Fields) -> jax.Array:
         counts = {name: found[name + COUNTS] for name in filter(self._is_declared, self.table_names)}
         terms = [(n * jnp.log(jnp.where(n > 0, getattr(self, name), 1.0))).sum() for name, n in counts.items()]
         return sum(terms) / jnp.maximum(sum(n.sum() for n in counts.values()), 1.0)
 
-    def refit(self, names: Collection[str], found: Fields) -> dict[str, Any]:
+    def refit(self, names: Collection[str], found: Fields) -> Fields:
         """A plain table becomes the shares of its expected counts."""
         own = [name for name in names if name not in self.table_names]
         values = super().refit(own, found) if own else {}
@@ -109,13 +110,10 @@ class Tabular(Factor):
                 values[name] = np.divide(counts, visits, out=np.array(getattr(self, name)), where=visits > 1e-200)
         return {name: values[name] for name in names}
 
-    def scrambled(self, names: Collection[str], found: Fields, random: np.random.Generator) -> dict[str, Any]:
+    def scrambled(self, names: Collection[str], found: Fields, random: np.random.Generator) -> Fields:
         """The values that would best explain random counts."""
-        tables = {
-            name: np.asarray(getattr(self, name))
-            for name in self.table_names
-            if name in names or self._is_declared(name)
-        }
+        drawn = [name for name in self.table_names if name in names or self._is_declared(name)]
+        tables = {name: np.asarray(getattr(self, name)) for name in drawn}
         counts = {name + COUNTS: random.exponential(size=table.shape) * (table > 0) for name, table in tables.items()}
         return self.holding({"counts": {}}).refit(names, counts)
 
@@ -127,23 +125,26 @@ class Tabular(Factor):
 
     @property
     def counted(self) -> tuple[str, ...]:
+        """The tables whose expected counts a run adds up."""
         return tuple(self.counts)
 
     @property
     def closes_sample(self) -> bool:
         return bool(self.counted)
 
-    def ready(self, name: str, table: Any, context: Context) -> Any:
+    def ready(self, name: str, table: Array, context: Context) -> jax.Array:
         """A table of probabilities in the form that the rules use."""
         return self.arithmetic(context).of_probability(table)
 
     def prepare(self, context: Context) -> None:
         self.tables = {name: self.ready(name, getattr(self, name), context) for name in self.table_names}
+        table = getattr(self, self.table_names[0])
+        self.has_tiny_entries = jnp.any((table > 0) & (table < SMALLEST_SAFE))
 
-    def probabilities(self, name: str, state: Fields, field: str = _EARLIER) -> Any:
+    def probabilities(self, name: str, state: Fields, field: str = _EARLIER) -> jax.Array:
         return state[name + field] / state[name + field].sum(axis=0) if name in self.counts else getattr(self, name)
 
-    def table(self, name: str, state: Fields, context: Context) -> Any:
+    def table(self, name: str, state: Fields, context: Context) -> jax.Array:
         return self.ready(name, self.probabilities(name, state), context) if name in self.counts else self.tables[name]
 
     def start(self, context: Context) -> Fields:
@@ -173,7 +174,7 @@ class Tabular(Factor):
             state[name + COUNTS] = jax.lax.dynamic_update_slice(earlier, block, corner, allow_negative_indices=False)
         return state
 
-    def is_informed(self, state: Fields, inbox: Inbox, context: Context) -> Any:
+    def is_informed(self, state: Fields, inbox: Inbox, context: Context) -> Array | bool:
         """Across a gap in the data, a table would only count its own predictions."""
         if self.child not in self.linked:
             return True

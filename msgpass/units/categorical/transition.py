@@ -2,39 +2,69 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
+import jax
 import jax.numpy as jnp
 import numpy as np
+from numpy.typing import ArrayLike
 
 from msgpass.core import checks
 from msgpass.core.context import Context, Sample
 from msgpass.core.errors import listing
 from msgpass.core.ports import Inbox
+from msgpass.core.types import Array
 from msgpass.core.unit import Builder, Fields, Request
-from msgpass.units.categorical.algebra import (
-    SMALLEST_SAFE,
-    STRAINED,
-    Scope,
-    Table,
-    union,
-)
+from msgpass.units.categorical.algebra import SMALLEST_SAFE, UNDERFLOW, Axis, Scope, Table, union
 from msgpass.units.categorical.factor import SENT, Case, ports_for
-from msgpass.units.categorical.tables import numbers_of
+from msgpass.units.categorical.tables import Dirichlet, numbers_of
 from msgpass.units.categorical.tabular import Tabular
 
 PAST = "past:"  # begins the name of the field for α: the belief at the sample before, from the samples up to it
 
 
 class Transition(Tabular):
-    """B[s', s] = P(next state s' | state s), and D = P(state at the first sample), flat by default. Sends ln Bs on.
+    """The table B[s', s] = P(next state s' | state s), which joins one sample to the next.
 
-    B has one more axis for each other state in `previous`, read at the sample before, and then one for each state or
-    control in `given`, read at the sample that the move leads into. D may have the axes of `given` too.
+    It keeps the last belief, and sends ln B sₜ₋₁, or ln D at the first sample. With a `Likelihood`, that is the
+    forward algorithm of a hidden Markov model.
 
-    With `every=n` the state is slow: it moves at samples n, 2n, ... and holds in between. With `restart=n` it is
-    drawn afresh from D at those samples.
+    Parameters
+    ----------
+    state : str
+        The state that moves.
+    B : array_like or Dirichlet, shape (states, states, ...)
+        Its columns sum to 1. It has one more axis for each of `previous`, and then for each of `given`. A `Dirichlet`
+        is learned as the samples arrive. A subclass may leave it out, and declare `B` as a property.
+    D : array_like or Dirichlet, optional
+        P(state at the first sample); flat by default. It may have the axes of `given` too.
+    given : str or sequence of str, optional
+        States and controls that are read at the sample that the move leads into.
+    previous : str or sequence of str, optional
+        Other states that are read at the sample before.
+    every : int, default 1
+        The state moves only at samples n, 2n, ..., and holds in between.
+    restart : int, optional
+        The state is drawn afresh from D at samples n, 2n, ...
+
+    Raises
+    ------
+    WiringError
+        When it is added to a circuit, if a unit is of the wrong kind, or the state already has a prior.
+    InputError
+        Then too, if a table has the wrong shape, or a column does not sum to 1.
+
+    Examples
+    --------
+    >>> import msgpass as mp
+    >>> circuit = mp.Circuit()
+    >>> _ = circuit.add("o", mp.Outcome(2))
+    >>> _ = circuit.add("s", mp.Categorical(2))
+    >>> _ = circuit.add("e_o", mp.Likelihood("o", "s", [[1, 0], [0, 1]]))
+    >>> _ = circuit.add("e_s", mp.Transition("s", [[0.9, 0.2], [0.1, 0.8]]))
+    >>> mp.run(circuit, {"o": [0, None, None]}).mean("s")[:, 0].round(3)
+    array([1.  , 0.9 , 0.83])
     """
 
     kind = "transition"
@@ -48,8 +78,8 @@ class Transition(Tabular):
     def __init__(
         self,
         state: str,
-        B: Any = None,
-        D: Any = None,
+        B: ArrayLike | Dirichlet | None = None,
+        D: ArrayLike | Dirichlet | None = None,
         *,
         given: str | Sequence[str] | None = None,
         previous: str | Sequence[str] | None = None,
@@ -66,7 +96,7 @@ class Transition(Tabular):
         flat = np.full(self.sizes[0], 1 / self.sizes[0])
         self.take_tables(B=self.request.B, D=flat if self.request.D is None else self.request.D)
 
-    def set(self, name: str, value: Any) -> None:
+    def set(self, name: str, value: object) -> None:
         if name == "D":
             self.starts_given = len(self.variables) > len(self.past_ports) and numbers_of(value, name).ndim > 1
         super().set(name, value)
@@ -77,26 +107,22 @@ class Transition(Tabular):
         given = self.sizes[len(self.past_ports) :] if vars(self).get("starts_given") else ()
         return {"B": ((self.sizes[0], *self.sizes), meaning), "D": ((self.sizes[0], *given), f" for {state!r}")}
 
-    def settings(self) -> dict[str, Any]:
+    def settings(self) -> dict[str, object]:
         slow = {"every": self.every} if self.every > 1 else {}
         return super().settings() | slow | ({"restart": self.restart} if self.restart else {})
 
-    def scope(self, axes: Any) -> Scope:
+    def scope(self, axes: Mapping[str, Axis]) -> Scope:
         parents = (axes[port].before if port in self.past_ports else axes[port] for port in self.variables)
         return (axes["belief"], *parents)
 
-    def phases(self, position: Any) -> tuple[Any, Any]:
+    def phases(self, position: Any) -> tuple[Array, Array | bool]:
         """Whether a sample starts from D, and whether it holds the state still."""
         starts = position == 0 if self.restart is None else position % self.restart == 0
         return starts, ~starts & (position % self.every != 0) if self.every > 1 else False
 
     # Running
 
-    def prepare(self, context: Context) -> None:
-        super().prepare(context)
-        self.is_fine = jnp.any((self.B > 0) & (self.B < SMALLEST_SAFE))
-
-    def ready(self, name: str, table: Any, context: Context) -> Any:
+    def ready(self, name: str, table: Array, context: Context) -> jax.Array:
         return super().ready(name, jnp.swapaxes(table, 0, 1) if name == "B" and self.is_transposed else table, context)
 
     def start(self, context: Context) -> Fields:
@@ -112,21 +138,19 @@ class Transition(Tabular):
         """What it keeps of the last sample."""
         kept: Fields = {}
         for port in self.place.memories:
-            kept |= {
-                PAST + port: self.remembered(port, state, inbox, context),
-                "lossy": inbox.notes(port, "lossy")[0][1],
-            }
+            kept[PAST + port] = self.remembered(port, state, inbox, context)
+            kept["lossy"] = inbox.notes(port, "lossy")[0][1]
         return kept
 
-    def remembered(self, port: str, state: Fields, inbox: Inbox, context: Context) -> Any:
-        """The present belief, less what this unit itself has said of the future."""
+    def remembered(self, port: str, state: Fields, inbox: Inbox, context: Context) -> jax.Array:
+        """α: the present belief, with the backward message β divided out."""
         arithmetic = self.arithmetic(context)
         belief = arithmetic.contract(self.heard(port, "joint", inbox, context), self.place.memories[port])
         if (future := self.future(port, state)) is not None:
             belief = arithmetic.ratio(belief, future)
         return arithmetic.normalised(belief) if self.place.loopy else belief
 
-    def future(self, port: str, state: Fields) -> Any:
+    def future(self, port: str, state: Fields) -> jax.Array | None:
         """β, the likelihood of the later samples. A filter has none."""
         return None
 
@@ -144,7 +168,7 @@ class Transition(Tabular):
             for port, axes in place.memories.items()
             if port != without
         ]
-        past += [arithmetic.flat((place.axes[port].before,)) for port in self.past_ports if port in place.deaf]
+        past += [arithmetic.flat((place.axes[port].before,)) for port in self.past_ports if port in place.cut]
         heard = {port: self.future(port, state) for port in place.memories if port in self.linked}
         future = [Table(place.memories[port], values) for port, values in heard.items() if values is not None]
         starts, holds = self.phases(state["position"])
@@ -171,9 +195,9 @@ class Transition(Tabular):
             report["prediction"] = self.arithmetic(context).to_probability(state[SENT + "belief"])
         return report
 
-    def fault(self, state: Fields, inbox: Inbox, context: Context) -> Any:
+    def fault(self, state: Fields, inbox: Inbox, context: Context) -> Array | int:
         if context.mode.careful or not self.linked:
             return 0
         # Rounding can matter only to a state that is predicted to be all but impossible.
         exposed = state[SENT + self.linked[0]].min() < SMALLEST_SAFE
-        return (exposed & (state["lossy"] | self.is_fine) & ~self.phases(state["position"])[0]) * STRAINED
+        return (exposed & (state["lossy"] | self.has_tiny_entries) & ~self.phases(state["position"])[0]) * UNDERFLOW

@@ -2,22 +2,25 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
+from numpy.typing import ArrayLike
 
 from msgpass.core import checks
-from msgpass.core.context import Context, Sample
+from msgpass.core.context import Context
 from msgpass.core.errors import DivergenceError, StoppedError, WiringError, about, unknown_name
 from msgpass.core.generalized import with_orders
 from msgpass.core.ports import Inbox, Port
 from msgpass.core.structure import Structured
-from msgpass.core.unit import Builder, Fields, Request, Unit
+from msgpass.core.types import Array
+from msgpass.core.unit import Builder, Fields, Request
 from msgpass.core.writer import Writer
 from msgpass.tracing.function import TracedFunction, arguments_of
+from msgpass.units.continuous.state import Estimate
 
 SENSE, READS = "sense:", "reads:"  # begin the names of its input ports
 # The share of a sensory error that the default gain would undo in one sample: under a rule with a stated gain, and
@@ -30,10 +33,16 @@ class ForwardModel(Structured):
 
     identified_by = ["function", "matrix", "shape"]
 
-    def __init__(self, given: Any, orders: int, channels: int, examples: Mapping[str, np.ndarray]) -> None:
+    def __init__(
+        self,
+        given: ArrayLike | Callable[..., ArrayLike],
+        orders: int,
+        channels: int,
+        examples: Mapping[str, np.ndarray],
+    ) -> None:
         self.function = TracedFunction(given, examples) if callable(given) else None
         self.matrix = None if callable(given) else checks.finite(given, "The forward model")
-        shape = self.function.shape if self.function else np.shape(given)
+        shape = self.function.shape if self.function else np.asarray(self.matrix).shape
         self.shape = {0: (1, channels, channels), 1: (1, *shape, 1), 2: (1, *shape)}.get(len(shape), shape)
         if len(self.shape) != 3 or self.shape[1] != channels or self.shape[0] > orders or 0 in self.shape:
             raise WiringError(
@@ -41,39 +50,68 @@ class ForwardModel(Structured):
                 f"Give a sign, a matrix of shape ({channels}, actions), or one such matrix for each order."
             )
 
-    def slope(self, values: Mapping[str, Any]) -> Any:
+    def slope(self, values: Mapping[str, Array]) -> jax.Array:
         slope = self.function(**values) if self.function else jnp.asarray(self.matrix)
         return slope * jnp.eye(self.shape[1])[None] if slope.ndim == 0 else slope.reshape(self.shape)
 
 
-class Action(Unit):
-    """da/dt = -gain · (∂y~/∂a)ᵀ ξ_y. Action enters the world, and never the model.
+class Action(Estimate):
+    """Changes the world so that sensations match their predictions. Action enters the world, and never the model.
 
-    `forward` is ∂y/∂a: a sign, a matrix (channels, actions) that acts on order 0, a stack of one matrix for each
-    order, or a function that returns one of those. The function's arguments are `a`, or units, by their own names or
-    through `inputs`. A dict from error units to forward models takes the place of `error`, for several senses.
+        da/dt = -κ (∂y~/∂a)ᵀ ξ_y
 
-    By the forward model's account, the default gain undoes three quarters of the error that each sample evokes.
-    Under `Kalman`, or where any gain is stated, it undoes half of the error that they leave. `limits` is
-    (lowest, highest). Before the time `start` the action keeps its `initial` value.
+    Parameters
+    ----------
+    forward : array_like, callable or mapping, default 1.0
+        The forward model ∂y/∂a: a sign, a matrix (channels, actions) that acts on order 0, one such matrix for each
+        order, or a function that returns one of those. The function's arguments are `a`, or units. For several senses,
+        give a mapping from error units to forward models, in place of `error`.
+    gain : float, optional
+        κ. By the forward model's account, the default undoes three quarters of the error that each sample evokes. Under
+        `Kalman`, or where any gain is stated, it undoes half of the error that the beliefs leave.
+    error : str, default "e_y"
+        The sensory error unit that drives it.
+    inputs : mapping of str to str, optional
+        The unit that each argument of `forward` reads, where that is not the unit of the same name.
+    initial : array_like, default 0.0
+        The first action.
+    limits : (lowest, highest), optional
+        Each is one number, one for each action, or None.
+    start : float, optional
+        The time until which the action keeps its `initial` value.
+
+    Raises
+    ------
+    WiringError
+        When it is added to a circuit, if a forward model does not fit its error, or the limits are out of order.
+
+    Examples
+    --------
+    A sensation 2 below its prediction drives the action up:
+
+    >>> import msgpass as mp
+    >>> circuit = mp.Circuit(orders=1)
+    >>> _ = circuit.add("y", mp.Observation())
+    >>> _ = circuit.add("e_y", mp.Error("y", 2.0))
+    >>> _ = circuit.add("a", mp.Action(gain=0.5))
+    >>> mp.run(circuit, {"y": [0.0]}, rule=mp.Euler()).mean("a")
+    array([[1.]])
     """
 
     identified_by = ["initial", "gain", "begins", "limits", "models", "sources", "shapes"]
     kind = "action"
     letter = "a"
-    runs_in_populations = True
-    moving = ("mean",)
     answers_surprise = True
 
     def __init__(
         self,
-        forward: Any = 1.0,
+        forward: ArrayLike | Callable[..., ArrayLike] | Mapping[str, ArrayLike | Callable[..., ArrayLike]] = 1.0,
         gain: float | None = None,
         *,
         error: str = "e_y",
         inputs: Mapping[str, str] | None = None,
-        initial: Any = 0.0,
-        limits: tuple[Any, Any] | None = None,
+        initial: ArrayLike = 0.0,
+        limits: tuple[ArrayLike | None, ArrayLike | None] | None = None,
         start: float | None = None,
     ) -> None:
         senses = dict(forward) if isinstance(forward, Mapping) else {error: forward}
@@ -114,9 +152,8 @@ class Action(Unit):
         self.initial = checks.vector(self.initial, "The initial action", sizes.pop())
         self.set("limits", self.request.limits)
         self.shapes = {name: circuit[source].example().shape for name, source in self.sources.items()}
-        self.inputs = ports | {
-            READS + name: Port((1, int(np.prod(shape))), sign=+1) for name, shape in self.shapes.items()
-        }
+        reads = {READS + name: Port((1, int(np.prod(shape))), sign=+1) for name, shape in self.shapes.items()}
+        self.inputs = ports | reads
         self.outputs = {"mean": Port((1, self.initial.size))}
 
     @property
@@ -129,15 +166,12 @@ class Action(Unit):
         for argument, source in self.sources.items():
             circuit.connect(source, name, target_port=READS + argument)
 
-    def example(self) -> np.ndarray:
-        return self.initial
-
-    def settings(self) -> dict[str, Any]:
+    def settings(self) -> dict[str, object]:
         models = {port: model.function or model.matrix for port, model in self.models.items()}
         gain = "a share of each error" if self.gain is None else self.gain
         return models | {"gain": gain, "initial": self.initial, "limits": self.limits, "start": self.begins}
 
-    def set(self, name: str, value: Any) -> None:
+    def set(self, name: str, value: object) -> None:
         if name == "gain":
             self.gain = None if value is None else checks.number(value, "gain", zero_allowed=True)
         elif name == "start":
@@ -163,14 +197,11 @@ class Action(Unit):
         mean = jnp.clip(self.initial, *self.limits)[None]
         return {"mean": mean, "before": mean, "input": jnp.zeros_like(mean)}
 
-    def observe(self, state: Fields, sample: Sample | None, inbox: Inbox, context: Context) -> Fields:
-        return state | {"before": state["mean"]}
-
-    def slopes(self, state: Fields, inbox: Inbox) -> dict[str, Any]:
+    def slopes(self, state: Fields, inbox: Inbox) -> dict[str, jax.Array]:
         values = {name: inbox[READS + name].reshape(shape) for name, shape in self.shapes.items()}
         return {port: model.slope(values | {"a": state["mean"][0]}) for port, model in self.models.items()}
 
-    def drive(self, state: Fields, inbox: Inbox) -> Any:
+    def drive(self, state: Fields, inbox: Inbox) -> jax.Array:
         """-(∂y~/∂a)ᵀ ξ_y."""
         terms = [slope * inbox[port][: len(slope), :, None] for port, slope in self.slopes(state, inbox).items()]
         return -jnp.concatenate([term.sum(axis=0) for term in terms]).sum(axis=0, keepdims=True)
@@ -178,16 +209,13 @@ class Action(Unit):
     def update(self, state: Fields, inbox: Inbox, context: Context) -> Fields:
         return state | {"input": self.drive(state, inbox)}
 
-    def send(self, port: str, state: Fields, inbox: Inbox, context: Context) -> Any:
-        return state["mean"]
-
     def rates(self, state: Fields, inbox: Inbox, context: Context) -> Fields:
         gain = self._default_gain(state, inbox, context) if self.gain is None else self.gain
         if self.begins is not None:
             gain = gain * (context.tick.time >= self.begins)
         return {"mean": (0.0 if context.mode.settling else gain) * self.drive(state, inbox)}
 
-    def _default_gain(self, state: Fields, inbox: Inbox, context: Context) -> Any:
+    def _default_gain(self, state: Fields, inbox: Inbox, context: Context) -> jax.Array:
         curvature = jnp.zeros((self.initial.size,) * 2)  # (∂y~/∂a)ᵀ Π~ (∂y~/∂a)
         for port, slope in self.slopes(state, inbox).items():
             for (_, temporal), (_, channels) in zip(inbox.notes(port, "temporal"), inbox.notes(port, "channels")):
@@ -200,20 +228,12 @@ class Action(Unit):
     def limit(self, state: Fields, context: Context) -> Fields:
         return state | {"mean": jnp.clip(state["mean"], *self.limits)}
 
-    def report(self, state: Fields, inbox: Inbox, context: Context) -> Fields:
-        return {"mean": state["mean"], "input": state["input"], "step": state["mean"] - state["before"]}
-
 
 def _limits(given: Any, size: int) -> np.ndarray:
     try:
         low, high = given
-        limits = np.array(
-            [
-                np.broadcast_to(-np.inf if low is None else low, size),
-                np.broadcast_to(np.inf if high is None else high, size),
-            ],
-            float,
-        )
+        bounds = (-np.inf if low is None else low, np.inf if high is None else high)
+        limits = np.array([np.broadcast_to(bound, size) for bound in bounds], float)
     except (TypeError, ValueError):
         raise WiringError(f"limits is (lowest, highest), each one number or {size}, not {given!r}.") from None
     if not (limits[0] <= limits[1]).all():

@@ -8,6 +8,7 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
+from numpy.typing import ArrayLike
 
 from msgpass.core import checks
 from msgpass.core.context import Context
@@ -16,7 +17,8 @@ from msgpass.core.generalized import MOST_ORDERS, shift_up, with_orders
 from msgpass.core.normal import Normal
 from msgpass.core.ports import Edge, Inbox, Port
 from msgpass.core.text import brief
-from msgpass.core.unit import NOT_FINITE, Builder, Fields, Request, Unit, like
+from msgpass.core.types import Array
+from msgpass.core.unit import NOT_FINITE, Builder, Fields, Request, Sent, Unit, like
 from msgpass.core.writer import TRANSPOSED, Writer
 from msgpass.numerics.exponential import exponent_bits
 from msgpass.tracing.function import arguments_of
@@ -32,15 +34,60 @@ _UNDEFINED = NOT_FINITE + 1
 
 
 class Error(Unit):
-    """Compares a unit with its prediction: ε = μ~ - g~ and ξ = Π~ε. With `motion=True`, ε = Dμ~ - f~.
+    """A Gaussian factor, which compares a unit with its prediction.
 
-    `predict` is a function, the name of a unit, or a constant. A function's arguments are matched by name: to
-    `params` (fixed values), to `inputs` (argument: unit), or else to the unit of that name. Adding the unit adds an
-    edge for every term that it puts in the equations.
+        ε = μ~ - g~,   or with `motion=True`   ε = Dμ~ - f~
+        ξ = Π~ε
+        F = ½ εᵀΠ~ε - ½ ln |Π~ / 2π|
 
-    Give `log_precision` (a number, or one for each channel) or `precision` (those, or a matrix). A log precision may
-    also be the name of a unit, such as a `LogPrecision`, or a function of units, matched like the prediction's. With a
-    `time_constant` τ, ξ follows τ dξ/dt = ε - Π~⁻¹ξ instead of sitting at rest.
+    Adding it adds an edge for every term that it puts in the equations: -ξ to the unit that it compares, and g~ᵀξ,
+    through the Jacobian, to each unit that the prediction reads.
+
+    Parameters
+    ----------
+    of : str
+        The unit to compare.
+    predict : callable, str or array_like, default 0.0
+        A function in plain NumPy, the name of a unit, or a constant. A function's arguments are matched by name: to
+        `params`, to `inputs`, or else to the unit of that name.
+    motion : bool, default False
+        Predict the unit's rate of change, and not its value.
+    inputs : mapping of str to str, optional
+        The unit that each argument reads.
+    params : mapping of str to array_like, optional
+        Fixed values of arguments.
+    log_precision : array_like, str or callable, optional
+        ln Π: one number, or one for each channel. It may also be the name of a unit, such as a `LogPrecision`, or a
+        function of units, matched like the prediction. By default 0.
+    precision : array_like, optional
+        Π itself, in place of `log_precision`: one number, one for each channel, or a matrix.
+    time_constant : float, optional
+        τ, with which ξ follows τ dξ/dt = ε - Π~⁻¹ξ instead of sitting at rest.
+    orders : int, optional
+        How many orders of motion it keeps, the value included. By default the circuit's.
+    smoothness : float, optional
+        The width of the noise's autocorrelation, in time units; 0 is white. By default the circuit's.
+
+    Raises
+    ------
+    WiringError
+        If both forms of precision are given. When it is added to a circuit, if an argument matches nothing or the
+        prediction's size is not that of the unit.
+
+    Notes
+    -----
+    A subclass may define a method `predict`, in `jax.numpy`, whose arguments are units. Every rule and solver then
+    accepts it. To show its formula in pictures, add to `equation`.
+
+    Examples
+    --------
+    >>> import msgpass as mp
+    >>> circuit = mp.Circuit(orders=1)
+    >>> _ = circuit.add("y", mp.Observation())
+    >>> _ = circuit.add("e_y", mp.Error("y", 1.0, precision=4.0))
+    >>> trace = mp.run(circuit, {"y": [1.5]})
+    >>> trace.error("e_y"), trace.weighted_error("e_y").round(3)
+    (array([[0.5]]), array([[2.]]))
     """
 
     identified_by = ["compared_port", "size", "orders", "time_constant", "prediction", "noise", "modulation"]
@@ -49,18 +96,18 @@ class Error(Unit):
     runs_in_populations = True
     derived = [*Unit.derived, "of_velocity", "own_arguments", "is_prior"]
     redefinable = [*Unit.redefinable, "predict"]
-    predict: Callable[..., Any] | None = None  # a subclass's own prediction, in place of the constructor's
+    predict: Callable[..., Array] | None = None  # a subclass's own prediction, in place of the constructor's
 
     def __init__(
         self,
         of: str,
-        predict: Any = 0.0,
+        predict: ArrayLike | Callable[..., ArrayLike] = 0.0,
         *,
         motion: bool = False,
         inputs: Mapping[str, str] | None = None,
-        params: Mapping[str, Any] | None = None,
-        log_precision: Any = None,
-        precision: Any = None,
+        params: Mapping[str, ArrayLike] | None = None,
+        log_precision: ArrayLike | Callable[..., ArrayLike] | None = None,
+        precision: ArrayLike | None = None,
         time_constant: float | None = None,
         orders: int | None = None,
         smoothness: float | None = None,
@@ -81,15 +128,14 @@ class Error(Unit):
         )
 
     def bind(self, circuit: Builder) -> None:
-        request = self.request
-        compared = next(iter(circuit[request.of].outputs.values()), None)
+        request, unit = self.request, circuit[self.request.of]
+        compared = next(iter(unit.outputs.values()), None)
         if compared is None or compared.family != Port.family:
-            raise WiringError(
-                f"It cannot compare {request.of!r} ({circuit[request.of].kind}), which is not continuous."
-            )
+            raise WiringError(f"It cannot compare {request.of!r} ({unit.kind}), which is not continuous.")
         self.size, self.orders = compared.shape[-1], self.orders or circuit.orders
         self.prediction = self._bind_prediction(circuit)
-        if (predicted := self._predicted_size()) != self.size:
+        predicted = self.prediction.size if isinstance(self.prediction, Prediction) else self._traced().shapes.size
+        if predicted != self.size:
             sources = ", ".join(map(repr, self.prediction.sources.values())) or "constants"
             raise WiringError(
                 f"{request.of!r} has size {self.size}, but its prediction from {sources} has size "
@@ -101,7 +147,7 @@ class Error(Unit):
         for name in ("log_precision", "precision"):
             if getattr(request, name) is not None and self.modulation is None:
                 self.set(name, getattr(request, name))
-        modulators = self.modulation.shapes if self.modulation else {}
+        arguments, modulators = self.prediction.sizes, self.modulation.sizes if self.modulation else {}
         used = {name for part in (self.prediction, self.modulation) if part for name in (*part.sources, *part.params)}
         if unused := [name for name in (*request.inputs, *request.params) if name not in used]:
             raise WiringError(f"None of its functions has an argument named {listing(unused)}.")
@@ -112,44 +158,37 @@ class Error(Unit):
         shape = (self.orders, self.size)
         self.inputs = self.outputs = {
             self.compared_port: Port(shape, sign=+1, reply=-1),
-            **{
-                ARGUMENT + name: Port((self.orders, int(np.prod(argument))), sign=-1, reply=+1)
-                for name, argument in self.prediction.shapes.items()
-            },
-            **{MODULATOR + name: Port((1, int(np.prod(of))), sign=+1, reply=-1) for name, of in modulators.items()},
+            **{ARGUMENT + name: Port((self.orders, size), sign=-1, reply=+1) for name, size in arguments.items()},
+            **{MODULATOR + name: Port((1, size), sign=+1, reply=-1) for name, size in modulators.items()},
             "self": Port(shape, sign=-1),
         }
         self.moving = () if self.time_constant is None else ("weighted_error",)
         self.linear = self.is_affine_in(self.prediction.sources) and self.modulation is None
-        self.is_prior = circuit[request.of].parameter_like
+        self.is_prior = unit.parameter_like
 
     def _bind_prediction(self, circuit: Builder) -> Arguments:
         request = self.request
         if self.predict is not None:
             return Arguments(self.predict, request.inputs, circuit)
-        if callable(request.predict):
+        if callable(request.predict) or isinstance(request.predict, str):
             return self._bind_function(request.predict, circuit)
-        if isinstance(request.predict, str):
-            circuit[request.predict]
-            return Prediction(_identity, {"mean": request.predict}, {}, circuit)
         return Prediction(_identity, {}, {"mean": checks.vector(request.predict, "The prediction", self.size)}, circuit)
 
     def _bind_modulation(self, circuit: Builder) -> Prediction | None:
         given = self.request.log_precision
         if isinstance(given, Normal):
             raise WiringError("To learn its precision, add an mp.LogPrecision unit, and give that unit's name here.")
-        if isinstance(given, str):
-            circuit[given]
-            modulation = Prediction(_identity, {"mean": given}, {}, circuit)
-        elif callable(given):
-            modulation = self._bind_function(given, circuit)
-        else:
+        if not (callable(given) or isinstance(given, str)):
             return None
+        modulation = self._bind_function(given, circuit)
         if modulation.size not in (1, self.size):
             raise WiringError(f"Its log precision has size {modulation.size}, but needs size 1 or {self.size}.")
         return modulation
 
-    def _bind_function(self, function: Any, circuit: Builder) -> Prediction:
+    def _bind_function(self, function: Callable[..., ArrayLike] | str, circuit: Builder) -> Prediction:
+        if isinstance(function, str):
+            circuit[function]  # refuses an unknown name
+            return Prediction(_identity, {"mean": function}, {}, circuit)
         inputs, params = self.request.inputs, self.request.params
         if learned := [name for name, value in params.items() if isinstance(value, Normal)]:
             raise WiringError(f"To learn {listing(learned)}, add an mp.Parameter unit of that name in place of params.")
@@ -176,7 +215,7 @@ class Error(Unit):
                 "integrate, or set its precision to 0 to silence it."
             )
 
-    def settings(self) -> dict[str, Any]:
+    def settings(self) -> dict[str, object]:
         if isinstance(self.prediction, Prediction):
             function: dict[str, object] = {"predict": self.prediction.function} if self.has_function else {}
         else:
@@ -184,12 +223,11 @@ class Error(Unit):
         timing = {"orders": self.orders, "time_constant": self.time_constant}
         noise = self.noise.settings()
         if self.modulation:
-            noise |= {
-                "log_precision": f"{brief(self.noise.log_precision)} + from {listing(self.modulation.sources.values())}"
-            }
+            sources = listing(self.modulation.sources.values())
+            noise["log_precision"] = f"{brief(self.noise.log_precision)} + from {sources}"
         return function | self.prediction.params | noise | timing
 
-    def set(self, name: str, value: Any) -> None:
+    def set(self, name: str, value: object) -> None:
         if name in self.prediction.params:
             self.prediction.params[name] = like(self.prediction.params[name], value, name)
         elif name in ("log_precision", "precision", "smoothness"):
@@ -202,7 +240,7 @@ class Error(Unit):
             own = [*self.prediction.params, *self._own_values()]
             raise unknown_name("value", name, [*own, "log_precision", "precision", "smoothness", "time_constant"])
 
-    def _own_values(self) -> dict[str, Any]:
+    def _own_values(self) -> dict[str, np.ndarray]:
         """The arrays that a subclass keeps on `self`."""
         arrays = {name: value for name, value in vars(self).items() if isinstance(value, np.ndarray)}
         return {name: value for name, value in arrays.items() if name not in Error.identified_by}
@@ -254,15 +292,15 @@ class Error(Unit):
 
     # The factor's arithmetic at order 0. The messages below and the solvers both use it.
 
-    def predicted(self, arguments: Mapping[str, Any]) -> jax.Array:
+    def predicted(self, arguments: Mapping[str, Array]) -> jax.Array:
         """g or f, from one flat vector for each argument."""
         if isinstance(self.prediction, Prediction):
             return self.prediction.value(arguments)
         assert self.predict is not None
         return jnp.ravel(self.predict(**self.prediction.shaped(arguments)))
 
-    def precision_at(self, read: Callable[[str], Any], seen: Any = None) -> Precision:
-        """`read` gives the value at an input port."""
+    def precision_at(self, read: Callable[[str], Array], seen: Array | None = None) -> Precision:
+        """Π~, given which channels are `seen`. Where units set it, `read` gives the value at each of their ports."""
         if self.modulation is None:
             return self.noise.whole if seen is None else Precision(self.noise, None, seen)
         shift = self.modulation.value({name: read(MODULATOR + name) for name in self.modulation.shapes})
@@ -273,9 +311,6 @@ class Error(Unit):
         if isinstance(self.prediction, Prediction):
             return self.prediction.function.is_affine_in(names)
         return self._traced().is_affine_in(name in names for name in sorted(self.prediction.shapes))
-
-    def _predicted_size(self) -> int:
-        return self.prediction.size if isinstance(self.prediction, Prediction) else self._traced().shapes.size
 
     @own_settings()
     def _traced(self) -> Jaxpr:
@@ -296,10 +331,10 @@ class Error(Unit):
         zero = jnp.zeros((self.orders, self.size))
         return {"error": zero, "weighted_error": zero}
 
-    def arguments(self, inbox: Inbox) -> dict[str, Any]:
+    def arguments(self, inbox: Inbox) -> dict[str, jax.Array]:
         return {name: inbox[ARGUMENT + name] for name in self.prediction.shapes}
 
-    def seen(self, inbox: Inbox) -> Any:
+    def seen(self, inbox: Inbox) -> jax.Array | None:
         """1 for each channel that has data, or None for an error that compares no observation."""
         notes = inbox.notes(self.compared_port, "seen")
         return jnp.asarray(channels_seen(notes), float) if notes else None
@@ -307,7 +342,7 @@ class Error(Unit):
     def precision(self, inbox: Inbox, context: Context) -> Precision:
         return self.precision_at(lambda port: inbox[port][0], None if context.mode.steady else self.seen(inbox))
 
-    def generalized(self, arguments: Mapping[str, Any], orders: int) -> jax.Array:
+    def generalized(self, arguments: Mapping[str, Array], orders: int) -> jax.Array:
         """The prediction at all orders: f~ = (f(x, v), f_x x' + f_v v', f_x x'' + f_v v'', ...)."""
         value = self.predicted({name: argument[0] for name, argument in arguments.items()})[None]
         rates = {name: argument[1:] for name, argument in arguments.items() if name not in self.prediction.slow}
@@ -315,12 +350,12 @@ class Error(Unit):
             return with_orders(value, orders)
         point = {name: argument[0] for name, argument in self._held(arguments).items()}
 
-        def along(rate: Mapping[str, Any]) -> jax.Array:
+        def along(rate: Mapping[str, Array]) -> jax.Array:
             return jax.jvp(lambda at: self.predicted(point | at), ({name: point[name] for name in rate},), (rate,))[1]
 
         return jnp.concatenate([value, jax.vmap(along)(rates)])
 
-    def _held(self, arguments: Mapping[str, Any]) -> dict[str, Any]:
+    def _held(self, arguments: Mapping[str, Array]) -> dict[str, Array]:
         """Slopes are taken at states that are held fixed, which makes curvature Gauss-Newton.
 
         Parameters shape the slope itself, so they are never held.
@@ -328,7 +363,7 @@ class Error(Unit):
         slow = self.prediction.slow
         return {name: value if name in slow else jax.lax.stop_gradient(value) for name, value in arguments.items()}
 
-    def modulators(self, inbox: Inbox) -> dict[str, Any]:
+    def modulators(self, inbox: Inbox) -> dict[str, jax.Array]:
         return {name: inbox[MODULATOR + name][0] for name in (self.modulation.shapes if self.modulation else ())}
 
     def precision_gradient(self, name: str, state: Fields, inbox: Inbox, context: Context) -> Fields:
@@ -355,18 +390,18 @@ class Error(Unit):
             return state | {"error": error}
         return {"error": error, "weighted_error": _at_rest(self.precision(inbox, context).weigh(error), inbox)}
 
-    def holding(self, whitened: Any, state: Fields, inbox: Inbox, context: Context) -> Fields:
+    def holding(self, whitened: Array, state: Fields, inbox: Inbox, context: Context) -> Fields:
         """The state in which it would rest if its whitened error were this one."""
         weighted = with_orders(self.precision(inbox, context).weigh_whitened(whitened), self.orders)
         return state | {"weighted_error": _at_rest(weighted, inbox)}
 
-    def send(self, port: str, state: Fields, inbox: Inbox, context: Context) -> Any:
+    def send(self, port: str, state: Fields, inbox: Inbox, context: Context) -> Sent:
         weighted = state["weighted_error"]
         if self.time_constant is not None:
             weighted = self.precision(inbox, context).mask(weighted)
         if port == "self":
             return self.precision(inbox, context).unweigh(weighted)
-        if context.rule.values_only and not inbox.notes(port, "seen"):  # action hears every order, and beliefs one
+        if context.rule.values_only and not inbox.notes(port, "seen"):  # only action uses the higher orders
             weighted = weighted[:1]
         if port == "motion":
             return shift_up(with_orders(weighted, self.orders))
@@ -382,6 +417,7 @@ class Error(Unit):
         return jax.vjp(lambda at: self.generalized(held | {name: at}, len(weighted)), held[name])[1](weighted)[0]
 
     def rates(self, state: Fields, inbox: Inbox, context: Context) -> Fields:
+        assert self.time_constant is not None  # without one, nothing of it moves
         error = self.precision(inbox, context).mask(state["error"])
         return {"weighted_error": (error - inbox["self"]) / self.time_constant}
 
@@ -401,7 +437,7 @@ class Error(Unit):
             "misfit": precision.misfit(state["error"][0]),
         }
 
-    def fault(self, state: Fields, inbox: Inbox, context: Context) -> Any:
+    def fault(self, state: Fields, inbox: Inbox, context: Context) -> Array | int:
         misfit = jnp.sum(self.whitened_error(state, inbox, context) ** 2)
         # The code is the misfit's binary exponent, so that the unit that has run furthest is the one named.
         runaway = jnp.where(misfit < _DIVERGED_MISFIT, 0, exponent_bits(misfit))
@@ -410,15 +446,15 @@ class Error(Unit):
         return jnp.where(jnp.isfinite(state["error"].sum()), runaway, _UNDEFINED)
 
 
-def channels_seen(arrivals: Iterable[tuple[Edge, Any]]) -> Any:
+def channels_seen(arrivals: Iterable[tuple[Edge, Array]]) -> Any:
     """True for each channel of an error to which no edge brings a missing value. Each edge comes with its `seen`."""
     return sum((edge.weight != 0) @ (1 - seen) if edge.weight.ndim else 1 - seen for edge, seen in arrivals) == 0
 
 
-def _at_rest(weighted: Any, inbox: Inbox) -> Any:
+def _at_rest(weighted: jax.Array, inbox: Inbox) -> jax.Array:
     """τ dξ/dt = ε - wΠ⁻¹ξ rests at Πε / w, where w is the weight of the self-inhibition."""
     return weighted * (1 / sum(edge.weight for edge in inbox.edges("self")))
 
 
-def _identity(mean: Any) -> Any:
+def _identity(mean: Array) -> Array:
     return mean

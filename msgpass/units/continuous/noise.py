@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any
-
+import jax
 import jax.numpy as jnp
 import numpy as np
 
@@ -11,6 +10,7 @@ from msgpass.core import checks
 from msgpass.core.errors import InputError
 from msgpass.core.generalized import temporal_root
 from msgpass.core.structure import Structured
+from msgpass.core.types import Array
 
 _LARGEST_LOG_PRECISION = 230.0  # its square is still a float
 
@@ -23,19 +23,19 @@ class Noise(Structured):
 
     identified_by = ["orders", "log_precision", "coupling", "smoothness", "white"]
 
-    def __init__(self, size: int, orders: int, smoothness: Any) -> None:
+    def __init__(self, size: int, orders: int, smoothness: object) -> None:
         self.orders = orders
         self.log_precision = np.zeros(size)
         self.coupling: np.ndarray | None = None
         self.set_smoothness(smoothness)
 
-    def set_smoothness(self, value: Any) -> None:
+    def set_smoothness(self, value: object) -> None:
         self.smoothness = None if value is None else checks.number(value, "smoothness", zero_allowed=True)
         # Structure, since the ideal observer needs states for smooth noise. Noise from a file of format 1 may have no
         # smoothness and yet not be white: it is smooth over half a sample, whatever dt is.
         self.white = self.smoothness is None or bool(self.smoothness == 0)
 
-    def set_log_precision(self, value: Any) -> None:
+    def set_log_precision(self, value: object) -> None:
         given = checks.floats(value, "log_precision")
         if given.ndim > 1:
             raise InputError("A log precision is one number, or one for each channel. Give a matrix as a precision.")
@@ -44,7 +44,7 @@ class Noise(Structured):
             raise InputError(f"log_precision is {logs.max():g}, which overflows. Is it a precision, and not its log?")
         self.log_precision, self.coupling = np.where(np.isneginf(given), -np.inf, logs), None
 
-    def set_precision(self, value: Any) -> None:
+    def set_precision(self, value: object) -> None:
         size, matrix = self.log_precision.size, checks.finite(value, "precision")
         if matrix.ndim > 1 and matrix.shape != (size, size):
             raise InputError(f"The precision has shape {matrix.shape}, but the error has size {size}.")
@@ -65,15 +65,15 @@ class Noise(Structured):
             )
         self.coupling = (coupling + coupling.T) / 2
 
-    def settings(self) -> dict[str, Any]:
+    def settings(self) -> dict[str, object]:
         unstated = "white" if self.white else "half a sample interval"
-        smoothness = {"smoothness": unstated if self.smoothness is None else self.smoothness}
+        smoothness: dict[str, object] = {"smoothness": unstated if self.smoothness is None else self.smoothness}
         if self.coupling is None:
             return {"log_precision": self.log_precision} | smoothness
         scale = np.exp(self.log_precision / 2)
         return {"precision": self.coupling * np.outer(scale, scale)} | smoothness
 
-    def prepare(self, dt: Any, weighs_derivatives: bool) -> None:
+    def prepare(self, dt: Array, weighs_derivatives: bool) -> None:
         unstated = dt / 2 if weighs_derivatives or not self.white else jnp.zeros(())
         self.width = unstated if self.smoothness is None else self.smoothness
         self.root, inverse = temporal_root(self.orders, self.width)
@@ -82,7 +82,7 @@ class Noise(Structured):
         self.temporal_log_det = 2 * jnp.log(jnp.where(self.counted, jnp.diag(self.root), 1.0)).sum()
         self.whole = Precision(self, None, None)
 
-    def prepare_values_only(self, dt: Any, *, of_velocity: bool) -> None:
+    def prepare_values_only(self, dt: Array, *, of_velocity: bool) -> None:
         """For a rule that follows the noise through time itself: only order 0 is a term of F.
 
         Each higher order keeps the precision that it has on its own, since action may answer it.
@@ -101,7 +101,7 @@ class Noise(Structured):
 class Precision(Structured):
     """A `Noise` at one moment: with a shift of its log precision, and with missing channels integrated out."""
 
-    def __init__(self, noise: Noise, shift: Any, seen: Any) -> None:
+    def __init__(self, noise: Noise, shift: Array | None, seen: Array | None) -> None:
         self.present = ~jnp.isneginf(noise.log_precision) & (True if seen is None else seen > 0)
         log_precision = jnp.where(self.present, noise.log_precision + (0.0 if shift is None else shift), 0.0)
         self.scale = self.present * jnp.exp(log_precision / 2)
@@ -120,41 +120,41 @@ class Precision(Structured):
         # ln |Π~ / 2π|
         self.log_det = orders * log_det + channels * noise.temporal_log_det - self.count * np.log(2 * np.pi)
 
-    def mask(self, error: Any) -> Any:
+    def mask(self, error: Array) -> jax.Array:
         """Zero wherever there is no precision."""
         return jnp.where(self.counted[:, None] & self.present, error, 0.0)
 
-    def misfit(self, error: Any) -> Any:
+    def misfit(self, error: Array) -> jax.Array:
         """The size of an order-0 error in standard deviations: near 1, or below, where the stated noise is right."""
         return jnp.sqrt(jnp.sum((error * self.scale) ** 2) / jnp.maximum(self.present.sum(), 1))
 
-    def standardised(self, error: Any) -> tuple[Any, Any]:
+    def standardised(self, error: jax.Array) -> tuple[jax.Array, jax.Array]:
         """r and s of an order-0 error, whose log density is -½ Σ (r² + s): independent errors, and their ln 2πσ²."""
         scaled, log_scale = error * self.scale, jnp.log(jnp.where(self.present, self.scale, 1.0))
         if self.factor is not None:
             scaled, log_scale = self.factor @ scaled, log_scale + jnp.log(jnp.diag(self.factor))
         return scaled, self.present * np.log(2 * np.pi) - 2 * log_scale
 
-    def whiten(self, error: Any) -> Any:
+    def whiten(self, error: Array) -> jax.Array:
         scaled = error[: len(self.root)] * self.scale
         return _over_orders(self.root, scaled if self.factor is None else scaled @ self.factor.T)
 
-    def weigh_whitened(self, whitened: Any) -> Any:
+    def weigh_whitened(self, whitened: Array) -> jax.Array:
         """Π~ ε, from what `whiten` makes of ε."""
         return _over_orders(self.root.T, whitened if self.factor is None else whitened @ self.factor) * self.scale
 
-    def weigh(self, error: Any) -> Any:
+    def weigh(self, error: Array) -> jax.Array:
         """Π~ ε."""
         scaled = error * self.scale
         scaled = scaled if self.factor is None else scaled @ self.factor.T @ self.factor
         return _over_orders(self.temporal_precision, scaled) * self.scale
 
-    def unweigh(self, weighted: Any) -> Any:
+    def unweigh(self, weighted: Array) -> jax.Array:
         """Π~⁻¹ ξ."""
         spread = self.present / jnp.where(self.present, self.scale, 1.0)
         scaled = weighted * spread if self.correlation is None else (weighted * spread) @ self.correlation
         return _over_orders(self.temporal_covariance, scaled) * spread
 
 
-def _over_orders(matrix: Any, value: Any) -> Any:
+def _over_orders(matrix: jax.Array, value: Array) -> jax.Array:
     return matrix * value if len(matrix) == 1 else (matrix[:, :, None] * value).sum(axis=1)

@@ -2,20 +2,21 @@
 
 from __future__ import annotations
 
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
 from msgpass.core import checks
-from msgpass.core.context import Context, Sample
+from msgpass.core.context import Context
 from msgpass.core.errors import InputError, unknown_name
 from msgpass.core.normal import Normal
 from msgpass.core.ports import Edge, Inbox, Port
-from msgpass.core.unit import NOT_FINITE, Builder, Fields, Request, Unit, like
+from msgpass.core.unit import Builder, Fields, Request, like
 from msgpass.core.writer import Writer
 from msgpass.units.continuous.error import Error
+from msgpass.units.continuous.state import Estimate
 
 # How far above its start a log precision may go. A signal with no noise would push it up for ever.
 _HEADROOM = 25.0
@@ -26,12 +27,47 @@ def is_prior(edge: Edge) -> bool:
     return edge.source_port == "value"
 
 
-class Parameter(Unit):
-    """A learned number, vector or matrix. Adding it also adds its prior's error unit, `e_<name>`.
+class Parameter(Estimate):
+    """A learned number, vector or matrix θ. Adding it also adds its prior's error unit, `e_<name>`.
 
-    `Flow` and `Kalman` learn it with no rate to tune. Evidence then fades over `forgetting` time units, or never.
-    `Euler` follows dμ/dt = μ', dμ'/dt = -∂F/∂μ - damping · μ', slowed by `time_scale`.
-    `every=n` updates it on every n-th sample, and `frozen=True` keeps it where it starts.
+    Its messages are the terms of -∂F/∂θ. `Euler` follows the damped flow
+
+        τ dμ/dt = μ',   τ dμ'/dt = -∂F/∂θ - γμ'
+
+    `Flow` and `Kalman` have no rate to tune. They take a Newton step on the prior and the evidence so far, which comes
+    from a Kalman filter of the model (the ideal learner) or from the messages (`learning="local"`).
+
+    Parameters
+    ----------
+    prior : Normal
+        Its prior, whose mean is also its start and gives its shape.
+    forgetting : float, optional
+        The time over which evidence fades. By default it never does.
+    every : int, default 1
+        Update on every n-th sample.
+    frozen : bool, default False
+        Keep it where it starts.
+    damping : float, optional
+        γ, for `Euler` only. By default 1 / dt.
+    time_scale : float, default 1.0
+        τ, for `Euler` only.
+
+    Raises
+    ------
+    InputError
+        If `prior` is not a `Normal`, or a setting is out of range.
+
+    Examples
+    --------
+    >>> import msgpass as mp
+    >>> circuit = mp.Circuit(orders=1)
+    >>> _ = circuit.add("y", mp.Observation())
+    >>> _ = circuit.add("level", mp.Parameter(mp.Normal(0.0, std=2.0)))
+    >>> _ = circuit.add("e_y", mp.Error("y", lambda level: level))
+    >>> list(circuit)
+    ['y', 'level', 'e_level', 'e_y']
+    >>> circuit["e_level"].settings()["log_precision"].round(3)
+    array([-1.386])
     """
 
     identified_by = ["initial", "forgetting", "frozen", "damping", "time_scale"]
@@ -39,7 +75,6 @@ class Parameter(Unit):
     letter = "θ"
     moving = ("mean", "velocity")
     parameter_like = True
-    runs_in_populations = True
     damping_per_sample: ClassVar[float] = 1.0  # the default, in 1 / dt
 
     def __init__(
@@ -56,13 +91,10 @@ class Parameter(Unit):
             raise InputError(f"A learned value needs a prior, such as mp.Normal(1.0, std=2.0), not {prior!r}.")
         self.initial = np.array(prior.mean)
         self.request = Request(variance=prior.variance, every=checks.whole(every, "every"))
-        for name, value in {
-            "forgetting": forgetting,
-            "frozen": frozen,
-            "damping": damping,
-            "time_scale": time_scale,
-        }.items():
-            self.set(name, value)
+        self.set("forgetting", forgetting)
+        self.set("frozen", frozen)
+        self.set("damping", damping)
+        self.set("time_scale", time_scale)
         port = Port((1, self.initial.size))
         self.inputs, self.outputs = {"input": port}, {"mean": port}
 
@@ -81,10 +113,7 @@ class Parameter(Unit):
             np.array_equal(a, b) for a, b in zip(ours, theirs) if isinstance(a, np.ndarray | int)
         )
 
-    def example(self) -> np.ndarray:
-        return self.initial
-
-    def settings(self) -> dict[str, Any]:
+    def settings(self) -> dict[str, object]:
         return {
             "start": self.initial,
             "forgetting": None if np.isinf(self.forgetting) else self.forgetting,
@@ -93,7 +122,7 @@ class Parameter(Unit):
             "time_scale": self.time_scale,
         }
 
-    def set(self, name: str, value: Any) -> None:
+    def set(self, name: str, value: object) -> None:
         if name == "start":
             self.initial = like(self.initial, value, name)
         elif name == "forgetting":
@@ -123,14 +152,8 @@ class Parameter(Unit):
         zero = jnp.zeros_like(mean)
         return {"mean": mean, "velocity": zero, "variance": zero + jnp.inf, "before": mean, "input": zero}
 
-    def observe(self, state: Fields, sample: Sample | None, inbox: Inbox, context: Context) -> Fields:
-        return state | {"before": state["mean"]}
-
     def update(self, state: Fields, inbox: Inbox, context: Context) -> Fields:
         return state | {"input": inbox["input"]}
-
-    def send(self, port: str, state: Fields, inbox: Inbox, context: Context) -> Any:
-        return state["mean"]
 
     def rates(self, state: Fields, inbox: Inbox, context: Context) -> Fields:
         damping = self.damping_per_sample / context.dt if self.damping is None else self.damping
@@ -138,7 +161,7 @@ class Parameter(Unit):
         return {"mean": speed * state["velocity"], "velocity": speed * (inbox["input"] - damping * state["velocity"])}
 
     def lesson(self, state: Fields, inbox: Inbox, context: Context) -> Fields:
-        """What its messages say, with those from its prior kept apart, and how it is set to learn."""
+        """For a learner: the score -∂F/∂μ and the Fisher information in its messages, and its prior's apart."""
         zero = jnp.zeros_like(state["mean"])
         lesson = dict.fromkeys(("score", "information", "prior_score", "prior_information"), zero)
         for edge, value in zip(inbox.edges("input"), inbox.each("input")):
@@ -148,21 +171,51 @@ class Parameter(Unit):
         return lesson | {"free": (zero == 0) & ~self.frozen, "forgetting": zero + self.forgetting}
 
     def report(self, state: Fields, inbox: Inbox, context: Context) -> Fields:
-        fields = {
-            "mean": state["mean"],
-            "std": jnp.where(self.frozen, 0.0, jnp.sqrt(state["variance"])),
-            "velocity": state["velocity"],
-            "input": state["input"],
-            "step": state["mean"] - state["before"],
-        }
+        std = jnp.where(self.frozen, 0.0, jnp.sqrt(state["variance"]))
+        fields = super().report(state, inbox, context) | {"std": std, "velocity": state["velocity"]}
         return {name: value.reshape(1, *(self.initial.shape or (1,))) for name, value in fields.items()}
-
-    def fault(self, state: Fields, inbox: Inbox, context: Context) -> Any:
-        return jnp.where(jnp.abs(state["mean"]).sum() < 1e150, 0, NOT_FINITE)
 
 
 class LogPrecision(Parameter):
-    """A learned log precision: one for a whole error unit, or with a vector as its mean, one for each channel."""
+    """A learned log precision ζ: one for a whole error unit, or with a vector as its mean, one for each channel.
+
+    An error unit that names it in `log_precision` sends it
+
+        -∂F/∂ζ = ½ (n - εᵀΠ~ε)
+
+    where n counts the error's terms, so it rises while the errors are smaller than it says. It moves as a `Parameter`
+    does, and stays within 25 above its start.
+
+    Parameters
+    ----------
+    prior : Normal
+        Its prior, whose mean is also its start and gives its shape.
+    forgetting : float, optional
+        The time over which evidence fades. By default it never does.
+    every : int, default 1
+        Update on every n-th sample.
+    frozen : bool, default False
+        Keep it where it starts.
+    damping : float, optional
+        γ, for `Euler` only. By default 0.25 / dt.
+    time_scale : float, default 1.0
+        τ, for `Euler` only.
+
+    Raises
+    ------
+    InputError
+        If `prior` is not a `Normal`, or a setting is out of range.
+
+    Examples
+    --------
+    >>> import msgpass as mp
+    >>> circuit = mp.Circuit(orders=1)
+    >>> _ = circuit.add("y", mp.Observation())
+    >>> _ = circuit.add("zeta", mp.LogPrecision(mp.Normal(0.0, std=2.0)))
+    >>> _ = circuit.add("e_y", mp.Error("y", 0.0, log_precision="zeta"))
+    >>> sorted(edge.source for edge in circuit.edges(target="zeta"))
+    ['e_y', 'e_zeta']
+    """
 
     kind = "precision"
     letter = "ζ"

@@ -7,13 +7,15 @@ from typing import Any
 
 import jax.numpy as jnp
 import numpy as np
+from numpy.typing import ArrayLike
 
 from msgpass.core import checks
 from msgpass.core.context import Context, Sample
 from msgpass.core.errors import InputError, unknown_name
 from msgpass.core.generalized import MOST_ORDERS, embed, shift_down, spaced, with_orders
 from msgpass.core.ports import Inbox, Port
-from msgpass.core.unit import Builder, Fields, Unit, keeps_numbers
+from msgpass.core.types import Array
+from msgpass.core.unit import Builder, Fields, Sent, Unit, keeps_numbers
 
 # A straight line through two samples. Longer one-sided windows amplify noise more than they reduce bias.
 _CAUSAL_WINDOW = 2
@@ -51,11 +53,11 @@ class Signal(Unit):
         port = Port((self.orders, self.width))
         self.outputs = {"mean": port, "motion": port}
 
-    def settings(self) -> dict[str, Any]:
+    def settings(self) -> dict[str, object]:
         return {"size": self.width, "orders": self.orders, "window": self.window or min(self.orders, _CAUSAL_WINDOW)}
 
     @keeps_numbers
-    def encode(self, record: Any, first: int) -> np.ndarray:
+    def encode(self, record: object, first: int) -> np.ndarray:
         if isinstance(record, list | tuple) and any(sample is None for sample in record):
             shape = next((np.shape(sample) for sample in record if sample is not None), (self.width,))
             record = [np.full(shape, np.nan) if sample is None else sample for sample in record]
@@ -75,7 +77,7 @@ class Signal(Unit):
         return samples
 
     def reach(self, context: Context) -> tuple[int, int]:
-        """How many samples the window takes before and after the newest. With lookahead it is centred."""
+        """How many samples the window takes before and after the present one. With lookahead it is centred."""
         lookahead = context.rule.lookahead if context.rule.centres_windows else 0
         window = self.window or min(self.orders, 2 * lookahead + 1 if lookahead else _CAUSAL_WINDOW)
         after = min(lookahead, (window - 1) // 2)
@@ -85,15 +87,12 @@ class Signal(Unit):
         before, after = self.reach(context)
         kept = max(before, 1)
         return {
-            "mean": with_orders(self.resting_value()[None], min(self.orders, before + 1 + after)),
+            "mean": with_orders(self.example()[None], min(self.orders, before + 1 + after)),
             "seen": jnp.ones(self.width),
-            "history": jnp.tile(self.resting_value(), (kept, 1)),  # the last samples seen, newest first
+            "history": jnp.tile(self.example(), (kept, 1)),  # the last samples seen, newest first
             "ages": jnp.zeros((kept, self.width)) + context.dt * np.arange(kept)[:, None],
             "begun": jnp.zeros(self.width, bool),
         } | ({"longest": jnp.zeros(())} if after else {})  # of the intervals so far
-
-    def resting_value(self) -> Any:
-        return jnp.zeros(self.width)
 
     def take(self, state: Fields, sample: Sample, seen: Any, context: Context) -> Fields:
         """Fit the window. A channel that is not seen stands still at its last value."""
@@ -123,21 +122,45 @@ class Signal(Unit):
             "begun": state["begun"] | seen,
         }
 
-    def send(self, port: str, state: Fields, inbox: Inbox, context: Context) -> Any:
+    def send(self, port: str, state: Fields, inbox: Inbox, context: Context) -> Sent:
         return state["mean"] if port == "mean" else shift_down(state["mean"])
 
     def rates(self, state: Fields, inbox: Inbox, context: Context) -> Fields:
         return {"mean": shift_down(state["mean"])}
 
-    def fault(self, state: Fields, inbox: Inbox, context: Context) -> Any:
+    def fault(self, state: Fields, inbox: Inbox, context: Context) -> Array | int:
         return 0  # samples were checked when they were encoded
 
 
 class Observation(Signal):
-    """A sensor with `size` channels. NaN or None marks a missing value, whose error then has no precision.
+    """A sensor, which sends y~ = (y, y', y'', ...): each sample, with the derivatives of a polynomial through it.
 
-    `window` is how many samples give the derivatives: 2 by default, or a centred window under `lookahead`. On uneven
-    times, that leaves out each sample that lies close to another.
+    NaN or None marks a missing value, whose error then has no precision. On uneven times, a centred window leaves out
+    each sample that lies close to another.
+
+    Parameters
+    ----------
+    size : int, default 1
+        The number of channels.
+    window : int, optional
+        How many samples give the derivatives: by default 2, or a centred window under `lookahead`.
+    orders : int, optional
+        How many orders of motion it keeps, the value included. By default the circuit's.
+    labels : sequence of str, optional
+        A name for each channel, which also picks a table's columns.
+
+    Raises
+    ------
+    InputError
+        If a count is out of range, or the labels are not one for each channel.
+
+    Examples
+    --------
+    >>> import msgpass as mp
+    >>> circuit = mp.Circuit(orders=2)
+    >>> _ = circuit.add("y", mp.Observation())
+    >>> mp.run(circuit, {"y": [1.0, 2.0]}, dt=0.5).mean("y", order=1)[-1]
+    array([2.])
     """
 
     identified_by = ["simulated"]
@@ -161,10 +184,10 @@ class Observation(Signal):
         super().bind(circuit)
         self.inputs = {"world": WorldPort((1, self.width), sign=+1)}
 
-    def set(self, name: str, value: Any) -> None:
+    def set(self, name: str, value: object) -> None:
         if name != "simulated":
             raise unknown_name("value", name, [])
-        self.simulated, self.required = value, not value
+        self.simulated, self.required = bool(value), not value
 
     def gaps(self, encoded: np.ndarray) -> np.ndarray | None:
         missing = np.isnan(encoded)
@@ -177,7 +200,7 @@ class Observation(Signal):
         seen = np.ones(self.width, bool) if context.mode.steady else ~jnp.isnan(sample.now)
         return self.take(state, sample, seen, context)
 
-    def send(self, port: str, state: Fields, inbox: Inbox, context: Context) -> Any:
+    def send(self, port: str, state: Fields, inbox: Inbox, context: Context) -> Sent:
         return {"value": super().send(port, state, inbox, context), "seen": state["seen"]}
 
     def report(self, state: Fields, inbox: Inbox, context: Context) -> Fields:
@@ -185,10 +208,35 @@ class Observation(Signal):
 
 
 class Input(Signal):
-    """A known signal, such as a prior mean or a stimulus.
+    """A known signal η, such as a prior mean or a stimulus. It sends η~ = (η, η', ...), and takes no messages.
 
-    It stays at `value` unless the data hold a record under its name; with no `value`, they must. Left out of a
-    step, it keeps its last value.
+    Left out of a step, it keeps its last value.
+
+    Parameters
+    ----------
+    value : array_like, optional
+        Its value unless the data hold a record under its name. With no `value`, they must.
+    size : int, optional
+        The number of components. By default that of `value`, or 1.
+    window : int, optional
+        How many samples give the derivatives: by default 2, or a centred window under `lookahead`.
+    orders : int, optional
+        How many orders of motion it keeps, the value included. By default the circuit's.
+
+    Raises
+    ------
+    InputError
+        If a value is not finite, or has the wrong shape.
+
+    Examples
+    --------
+    >>> import msgpass as mp
+    >>> circuit = mp.Circuit(orders=1)
+    >>> _ = circuit.add("goal", mp.Input(3.0))
+    >>> _ = circuit.add("v", mp.Cause())
+    >>> _ = circuit.add("e_v", mp.Error("v", "goal"))
+    >>> circuit.with_values("goal", value=5.0)["goal"].value
+    array([5.])
     """
 
     identified_by = ["value"]
@@ -196,7 +244,12 @@ class Input(Signal):
     letter = "η"
 
     def __init__(
-        self, value: Any = None, *, size: int | None = None, window: int | None = None, orders: int | None = None
+        self,
+        value: ArrayLike | None = None,
+        *,
+        size: int | None = None,
+        window: int | None = None,
+        orders: int | None = None,
     ) -> None:
         size = None if size is None else checks.whole(size, "size", most=checks.MOST_SIZE)
         self.value = checks.vector(0.0 if value is None else value, "The value", size)
@@ -206,15 +259,15 @@ class Input(Signal):
     def example(self) -> np.ndarray:
         return self.value
 
-    def settings(self) -> dict[str, Any]:
+    def settings(self) -> dict[str, object]:
         return {"value": "from the data" if self.required else self.value} | super().settings()
 
-    def set(self, name: str, value: Any) -> None:
+    def set(self, name: str, value: object) -> None:
         super().set(name, value)
         self.required = False
 
     @keeps_numbers
-    def encode(self, record: Any, first: int) -> np.ndarray:
+    def encode(self, record: object, first: int) -> np.ndarray:
         samples = super().encode(record, first)
         if np.isnan(samples).any():
             raise InputError(
@@ -222,9 +275,6 @@ class Input(Signal):
                 "at every sample. Fill it in, or make the unit an observation of a cause."
             )
         return samples
-
-    def resting_value(self) -> Any:
-        return jnp.asarray(self.value)
 
     def observe(self, state: Fields, sample: Sample | None, inbox: Inbox, context: Context) -> Fields:
         assert sample is not None

@@ -2,18 +2,18 @@
 
 from __future__ import annotations
 
-import functools
-from typing import Any
+from collections.abc import Callable, Mapping
 
 import jax
 import jax.numpy as jnp
+from numpy.typing import ArrayLike
 
 from msgpass.core import checks
 from msgpass.core.context import Context
 from msgpass.core.errors import InputError, WiringError
 from msgpass.core.generalized import with_orders
 from msgpass.core.ports import Edge, Inbox
-from msgpass.core.unit import Builder, Fields
+from msgpass.core.unit import Builder, Fields, Sent
 from msgpass.core.writer import TRANSPOSED, Writer
 from msgpass.units.categorical.algebra import CategoricalPort
 from msgpass.units.categorical.factor import sent_by
@@ -21,28 +21,79 @@ from msgpass.units.continuous.error import Error
 
 
 class Switch(Error):
-    """The error unit of a cause whose prior mean is `means[m]` when `state` has the value m.
+    """The error unit of a cause whose prior mean is `means[m]` when a categorical state has the value m.
 
-    Down comes the belief s, from which it predicts η = Σ s_m η_m. Up goes the log evidence for each hypothesis
-    against η, by Bayesian model reduction from the cause's posterior. `noise` is `log_precision` or `precision`,
-    and the other keywords of `Error`.
+    Down comes the belief s, from which it predicts the Bayesian model average η. Up goes the log evidence for each
+    hypothesis against η, by Bayesian model reduction from the cause's posterior covariance Σ:
+
+        η = Σₘ sₘ ηₘ,   ε = μ~ - η~,   δₘ = ηₘ - η
+        ln p(y | m) - ln p(y | η) = δₘᵀΠε - ½ δₘᵀ(Π - ΠΣΠ)δₘ
+
+    Parameters
+    ----------
+    of : str
+        The continuous state.
+    state : str
+        The categorical state.
+    means : array_like, shape (values of `state`, size of `of`)
+        With a size of 1, a flat list will do.
+    inputs, params, log_precision, precision, time_constant, orders, smoothness : optional
+        As for `Error`.
+
+    Raises
+    ------
+    WiringError
+        When it is added to a circuit, if `of` is not a continuous belief or `state` is not categorical.
+    InputError
+        Then too, if `means` has the wrong shape.
+
+    Examples
+    --------
+    >>> import msgpass as mp
+    >>> circuit = mp.Circuit(orders=1)
+    >>> _ = circuit.add("v", mp.Cause())
+    >>> _ = circuit.add("s", mp.Categorical(["left", "right"]))
+    >>> _ = circuit.add("e_v", mp.Switch("v", "s", [-1.0, 1.0], precision=4.0))
+    >>> sorted(edge.target for edge in circuit.edges(source="e_v"))
+    ['e_v', 's', 'v']
     """
 
     kind = "switch"
     runs_in_populations = False
     identified_by = ["means", "hypotheses"]
 
-    def __init__(self, of: str, state: str, means: Any, **noise: Any) -> None:
-        super().__init__(of, 0.0, motion=False, **noise)
+    def __init__(
+        self,
+        of: str,
+        state: str,
+        means: ArrayLike,
+        *,
+        inputs: Mapping[str, str] | None = None,
+        params: Mapping[str, ArrayLike] | None = None,
+        log_precision: ArrayLike | Callable[..., ArrayLike] | None = None,
+        precision: ArrayLike | None = None,
+        time_constant: float | None = None,
+        orders: int | None = None,
+        smoothness: float | None = None,
+    ) -> None:
+        super().__init__(
+            of,
+            inputs=inputs,
+            params=params,
+            log_precision=log_precision,
+            precision=precision,
+            time_constant=time_constant,
+            orders=orders,
+            smoothness=smoothness,
+        )
         self.request.state, self.request.means = state, checks.finite(means, "means")
 
     def bind(self, circuit: Builder) -> None:
         super().bind(circuit)
-        state = circuit[self.request.state]
+        name = self.request.state
+        state = circuit[name]
         if (sent := sent_by(state)) is None or sent.carries != "belief":
-            raise WiringError(
-                f"It needs a unit of kind categorical, but {self.request.state!r} is of kind {state.kind}."
-            )
+            raise WiringError(f"It needs a unit of kind categorical, but {name!r} is of kind {state.kind}.")
         self.hypotheses = sent.shape[0]
         self.set("means", self.request.means)
         if not circuit[self.request.of].inferred:
@@ -56,10 +107,10 @@ class Switch(Error):
         super().wire(name, circuit)
         circuit.link(self.request.state, name, "belief")
 
-    def settings(self) -> dict[str, Any]:
+    def settings(self) -> dict[str, object]:
         return {"means": self.means} | {key: value for key, value in super().settings().items() if key != "mean"}
 
-    def set(self, name: str, value: Any) -> None:
+    def set(self, name: str, value: object) -> None:
         if name != "means":
             super().set(name, value)
             return
@@ -79,18 +130,18 @@ class Switch(Error):
             return rf"\ln\,p(\mathrm{{data}}|{write.of(edge.target).symbol})"
         return super().message_formula(edge, write)
 
-    def average(self, inbox: Inbox, context: Context) -> Any:
+    def average(self, inbox: Inbox, context: Context) -> jax.Array:
         """η. Cut from the state, it weighs the hypotheses alike."""
         return jax.nn.softmax(inbox["belief"]) @ self.means
 
-    def error(self, inbox: Inbox, context: Context) -> Any:
+    def error(self, inbox: Inbox, context: Context) -> jax.Array:
         return inbox[self.compared_port] - with_orders(self.average(inbox, context)[None], self.orders)
 
     def report(self, state: Fields, inbox: Inbox, context: Context) -> Fields:
         prediction = with_orders(self.average(inbox, context)[None], self.orders)
         return super().report(state, inbox, context) | {"prediction": prediction}
 
-    def send(self, port: str, state: Fields, inbox: Inbox, context: Context) -> Any:
+    def send(self, port: str, state: Fields, inbox: Inbox, context: Context) -> Sent:
         if port != "belief":
             return super().send(port, state, inbox, context)
         precision, error = self.precision(inbox, context), self.error(inbox, context)
@@ -102,8 +153,7 @@ class Switch(Error):
             # A belief that is still on its way would count its own lag as evidence, so ε is taken where it is heading.
             step, covariance = context.posterior(edge.source)
             onto = pulls @ edge.weight if edge.weight.ndim else pulls * edge.weight
-            flat = jax.vmap(functools.partial(with_orders, orders=len(step) // onto.shape[2]))(onto).reshape(
-                len(onto), -1
-            )
+            orders = len(step) // onto.shape[2]
+            flat = jax.vmap(with_orders, (0, None))(onto, orders).reshape(len(onto), -1)
             evidence += flat @ step + jnp.sum(flat @ covariance * flat, axis=1) / 2
         return evidence  # a circuit with a switch runs in logs
