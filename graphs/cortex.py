@@ -4,22 +4,44 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 import msgpass as mp
 from msgpass.core import checks
 from msgpass.core.errors import about
 
-Columns = mp.Circuit | Sequence[mp.Circuit]
 MOST_COLUMNS = 100_000
 
 
 def stack(columns: Sequence[mp.Circuit]) -> mp.Circuit:
-    """Columns `c0`, `c1`, ..., each of which predicts the `v` of the one before. `c0` predicts the observation `y`."""
+    """Stack columns into a hierarchy, in which each predicts the `v` of the one below.
+
+    Parameters
+    ----------
+    columns : sequence of Circuit
+        Lowest first. They become `c0`, `c1`, ..., and `c0` predicts the observation `y`.
+
+    Returns
+    -------
+    Circuit
+        With the rule that the columns name, if any does.
+
+    Raises
+    ------
+    InputError
+        If a column has no observation `input` or no `v`, sizes do not fit, or the columns name different rules.
+
+    Examples
+    --------
+    >>> import graphs
+    >>> circuit = graphs.stack([graphs.column([[1.0]], prior=None), graphs.column([[2.0]])])
+    >>> list(circuit)
+    ['y', 'c0.v', 'c0.e_input', 'c1.v', 'c1.e_input', 'c1.prior', 'c1.e_v']
+    """
     columns = _checked(columns)
-    circuit = _empty_like(columns[0])
+    circuit = _empty_like(columns)
     below = circuit.add("y", columns[0]["input"])
     for index, part in enumerate(columns):
         _include_above(circuit, f"c{index}", part, [below], {})
@@ -28,27 +50,55 @@ def stack(columns: Sequence[mp.Circuit]) -> mp.Circuit:
 
 
 def sheet(
-    column: Columns,
+    column: mp.Circuit | Sequence[mp.Circuit],
     shape: int | Sequence[int],
     *,
     shared: bool = False,
-    lateral: Any = None,
-    agreement: Any = None,
+    lateral: ArrayLike | None = None,
+    agreement: ArrayLike | None = None,
     wrap: bool = False,
 ) -> mp.Circuit:
-    """A row or a grid of columns, `c0` or `c0_0` and so on, each with an `input` of its own.
+    """Lay columns out in a row or a grid, named `c0` or `c0_0` and so on, each with an `input` of its own.
 
-    `column` is one column, or a list with one for each place, row by row. With `shared`, each learned value is one
-    unit that all columns use, under its plain name. Between the `v` of neighbours, `lateral` is the weight of a raw
-    connection each way (below 0 it inhibits), and `agreement` is the precision of an error unit by which one predicts
-    the other. `wrap` makes neighbours of opposite borders.
+    Parameters
+    ----------
+    column : Circuit or sequence of Circuit
+        One column to copy, or one for each place, row by row.
+    shape : int or sequence of int
+        The number of columns along each side.
+    shared : bool, default False
+        Make each learned value one unit that all columns use, under its plain name.
+    lateral : array_like, optional
+        The weight of a raw connection each way between the `v` of neighbours. Below 0 it inhibits.
+    agreement : array_like, optional
+        The precision of an error unit by which the `v` of one neighbour predicts that of the other.
+    wrap : bool, default False
+        Make neighbours of opposite borders.
+
+    Returns
+    -------
+    Circuit
+        With the rule that the columns name, if any does.
+
+    Raises
+    ------
+    InputError
+        If a column has no observation `input` or no `v`, sizes do not fit, or the columns name different rules.
+
+    Examples
+    --------
+    >>> import graphs
+    >>> column = graphs.column([[1.0]])
+    >>> row = graphs.sheet(column, 3, lateral=-0.5)
+    >>> [(edge.sign, float(edge.weight)) for edge in row.edges("c0.v", "c1.v")]
+    [(-1, 0.5)]
     """
     sides = tuple(checks.whole(side, "Each side of shape") for side in np.atleast_1d(np.array(shape, object)))
     count = checks.whole(math.prod(sides), "The number of columns", most=MOST_COLUMNS)
     columns = _checked([column]) * count if isinstance(column, mp.Circuit) else _checked(column)
     if len(columns) != count:
         raise mp.InputError(f"A sheet of shape {sides} has {count} places, but {len(columns)} columns are given.")
-    circuit = _empty_like(columns[0])
+    circuit = _empty_like(columns)
     names = {place: "c" + "_".join(map(str, place)) for place in np.ndindex(sides)}
     ports: dict[str, str] = {}
     if shared:
@@ -72,18 +122,44 @@ def tree(
     branching: int = 2,
     *,
     shared: bool = False,
-    lateral: Any = None,
-    agreement: Any = None,
+    lateral: ArrayLike | None = None,
+    agreement: ArrayLike | None = None,
 ) -> mp.Circuit:
-    """One column for each level, lowest first, copied so that each parent has `branching` children.
+    """Build a tree of columns, in which a parent predicts its children's `v`, joined end to end.
 
-    Column n of level l is `c{l}_{n}`. A parent predicts its children's `v`, joined end to end, and each leaf has an
-    `input` of its own. `shared` gives each level one unit for each learned value: `W0`, `W1`. `lateral` and
-    `agreement` join neighbouring siblings, as in `sheet`.
+    Column n of level l is `c{l}_{n}`. Each leaf has an `input` of its own.
+
+    Parameters
+    ----------
+    columns : sequence of Circuit
+        The column to copy at each level, lowest first.
+    branching : int, default 2
+        The number of children of each parent.
+    shared : bool, default False
+        Give each level one unit for each learned value: `W0`, `W1`.
+    lateral, agreement : array_like, optional
+        Join neighbouring siblings, as in `sheet`.
+
+    Returns
+    -------
+    Circuit
+        With the rule that the columns name, if any does.
+
+    Raises
+    ------
+    InputError
+        If a column has no observation `input` or no `v`, sizes do not fit, or the columns name different rules.
+
+    Examples
+    --------
+    >>> import graphs
+    >>> leaf, root = graphs.column([[1.0]], prior=None), graphs.column([[1.0], [1.0]])
+    >>> [name for name in graphs.tree([leaf, root]) if name.endswith(".v")]
+    ['c0_0.v', 'c0_1.v', 'c1_0.v']
     """
     columns, branching = _checked(columns), checks.whole(branching, "branching")
     checks.whole(branching ** (len(columns) - 1), "The number of leaves", most=MOST_COLUMNS)
-    circuit = _empty_like(columns[0])
+    circuit = _empty_like(columns)
     below: list[str] = []
     for level, part in enumerate(columns):
         names = [f"c{level}_{index}" for index in range(branching ** (len(columns) - 1 - level))]
@@ -101,8 +177,34 @@ def tree(
     return circuit
 
 
-def spread(circuit: mp.Circuit, records: Any) -> dict[str, np.ndarray]:
-    """Data for a sheet or a tree, from one array with samples first, then places, then each column's inputs."""
+def spread(circuit: mp.Circuit, records: ArrayLike) -> dict[str, np.ndarray]:
+    """Split one array into the data for a sheet or a tree.
+
+    Parameters
+    ----------
+    circuit : Circuit
+        Its observations are filled in the order in which they were added.
+    records : array_like
+        With samples first, then places, then each column's inputs.
+
+    Returns
+    -------
+    dict of str to ndarray
+        A record for each observation.
+
+    Raises
+    ------
+    InputError
+        If a sample does not hold one number for each of the circuit's channels.
+
+    Examples
+    --------
+    >>> import graphs
+    >>> column = graphs.column([[1.0]])
+    >>> data = graphs.spread(graphs.sheet(column, 2), [[1, 2], [3, 4]])
+    >>> data["c1.input"].tolist()
+    [[2.0], [4.0]]
+    """
     widths = {name: unit.width for name, unit in circuit.units.items() if unit.sensory}
     values = checks.floats(records, "records")
     if values.ndim < 2 or math.prod(values.shape[1:]) != sum(widths.values()):
@@ -114,7 +216,7 @@ def spread(circuit: mp.Circuit, records: Any) -> dict[str, np.ndarray]:
     return dict(zip(widths, np.split(flat, np.cumsum(list(widths.values()))[:-1], axis=1)))
 
 
-def _checked(columns: Any) -> list[mp.Circuit]:
+def _checked(columns: object) -> list[mp.Circuit]:
     if not isinstance(columns, Sequence) or not columns or not all(isinstance(part, mp.Circuit) for part in columns):
         raise mp.InputError("Expected a list of one or more columns, such as [graphs.column(weights)].")
     for index, part in enumerate(columns):
@@ -123,8 +225,13 @@ def _checked(columns: Any) -> list[mp.Circuit]:
     return list(columns)
 
 
-def _empty_like(part: mp.Circuit) -> mp.Circuit:
-    return mp.Circuit(part.orders, part.smoothness)
+def _empty_like(columns: Sequence[mp.Circuit]) -> mp.Circuit:
+    """With the first column's orders and smoothness, and the rule that any of them names."""
+    rules = [rule for part in dict.fromkeys(columns) if (rule := part.rule)]
+    for other in rules[1:]:
+        if (type(other), other.arguments()) != (type(rules[0]), rules[0].arguments()):
+            raise mp.WiringError(f"The columns name different rules: {rules[0]!r} and {other!r}. Give them one.")
+    return mp.Circuit(columns[0].orders, columns[0].smoothness, rule=rules[0] if rules else None)
 
 
 def _include_above(
@@ -138,7 +245,7 @@ def _include_above(
             f"Give its weights {sum(sizes)} rows."
         )
     edges = part.edges("input")
-    for target in {edge.target for edge in edges}:
+    for target in {edge.target for edge in edges}:  # to be linked again below, to each child
         part = part.lesion("input", target)
     circuit.include(name, part, ports | {"input": children[0]})
     for child, places in zip(children, np.split(np.eye(width), np.cumsum(sizes)[:-1], axis=1)):
@@ -160,7 +267,9 @@ def _share(circuit: mp.Circuit, part: mp.Circuit, suffix: str) -> tuple[mp.Circu
     return circuit, part, ports
 
 
-def _join_sideways(circuit: mp.Circuit, pairs: Sequence[tuple[str, str]], lateral: Any, agreement: Any) -> None:
+def _join_sideways(
+    circuit: mp.Circuit, pairs: Sequence[tuple[str, str]], lateral: ArrayLike | None, agreement: ArrayLike | None
+) -> None:
     if lateral is not None:
         weight = checks.finite(lateral, "lateral")
         sign = -1 if (weight <= 0).all() else +1
@@ -168,7 +277,7 @@ def _join_sideways(circuit: mp.Circuit, pairs: Sequence[tuple[str, str]], latera
             circuit.connect(f"{one}.v", f"{other}.v", sign, sign * weight)
             circuit.connect(f"{other}.v", f"{one}.v", sign, sign * weight.T)
     if agreement is not None and pairs:
-        bond = _empty_like(circuit)  # built once, so that its function is traced once
+        bond = _empty_like([circuit])  # built once, so that its function is traced once
         for end in ("one", "other"):
             bond.add(end, circuit[f"{pairs[0][0]}.v"])
         with about("agreement"):

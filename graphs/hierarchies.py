@@ -7,54 +7,111 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 import msgpass as mp
 from msgpass.core.errors import about, listing
 from msgpass.tracing.function import arguments_of, title_of
 
+Function = Callable[..., ArrayLike]
+Noise = ArrayLike | mp.Normal | mp.Parameter | Function | None  # a log precision: known, learned, or a function
+
 
 @dataclass(kw_only=True)
 class Level:
-    """One level. The arguments of `f` and `g` are matched by name to `x`, `v` and the keys of `params`.
+    """One level of a `hierarchy`: dx/dt = f(x, v) + w, and g(x, v) + z is the data or the causes of the level below.
 
-    `x` and `v` are starting guesses, or `Normal`s that also state how sure those are. Leave out what the level does
-    not have. Each noise takes a log precision (0 by default) or a precision, which may be a matrix. A parameter or
-    log precision given as a `Normal` is learned; `mp.Parameter` and `mp.LogPrecision` also say how. A log precision
-    may be a function of `x` and `v`.
+    Leave out what the level does not have.
+
+    Parameters
+    ----------
+    g, f : callable
+        In NumPy. Their arguments are matched by name to `x`, `v` and the keys of `params`. `f` is optional.
+    x, v : array_like or Normal, optional
+        Starting guesses for the hidden states and the causes. A `Normal` also states how sure the guess is.
+    params : mapping, optional
+        Further arguments by name. One given as a `Normal` is learned; a `Parameter` also says how.
+    log_precision_f, log_precision_g : array_like, Normal, LogPrecision or callable, optional
+        Of the noises w and z, 0 by default. A `Normal` or a `LogPrecision` is learned; a function reads `x` and `v`.
+    precision_f, precision_g : array_like, optional
+        In place of the log precision. It may be a matrix.
+    gain_x, gain_v : float, optional
+        Of the state units, as for `Hidden` and `Cause`.
+    time_constant : float, optional
+        Of the level's error units. By default they respond at once.
+
+    Examples
+    --------
+    >>> import graphs, msgpass as mp
+    >>> rate = mp.Normal(1.0, std=0.5)
+    >>> level = graphs.Level(f=lambda x, k: -k * x, g=lambda x: x, x=[1.0], params={"k": rate})
+    >>> list(graphs.hierarchy([level]))
+    ['k', 'e_k', 'x0', 'y', 'e_y', 'e_x0']
     """
 
-    g: Callable[..., Any]
-    f: Callable[..., Any] | None = None
-    x: Any = None
-    v: Any = None
-    params: Mapping[str, Any] = field(default_factory=dict)
-    log_precision_f: Any = None
-    log_precision_g: Any = None
-    precision_f: Any = None
-    precision_g: Any = None
+    g: Function
+    f: Function | None = None
+    x: ArrayLike | mp.Normal | None = None
+    v: ArrayLike | mp.Normal | None = None
+    params: Mapping[str, ArrayLike | mp.Normal | mp.Parameter] = field(default_factory=dict)
+    log_precision_f: Noise = None
+    log_precision_g: Noise = None
+    precision_f: ArrayLike | None = None
+    precision_g: ArrayLike | None = None
     gain_x: float | None = None
     gain_v: float | None = None
-    time_constant: float | None = None  # of the level's error units; None keeps them at rest
+    time_constant: float | None = None
 
 
 def hierarchy(
     levels: Sequence[Level],
     *,
-    prior: Any = None,
-    log_precision_prior: Any = None,
-    precision_prior: Any = None,
+    prior: ArrayLike | mp.Normal | None = None,
+    log_precision_prior: Noise = None,
+    precision_prior: ArrayLike | None = None,
     orders: int = 3,
     cause_orders: int | None = None,
     smoothness: float | None = None,
     action: mp.Action | None = None,
 ) -> mp.Circuit:
-    """Stack levels, with level 0 nearest the data `y`.
+    """Build the predictive coding circuit for a hierarchical dynamic model, to run by generalized filtering.
 
-    Level l has the units `x{l}` and `v{l}`, and each error unit is named after what it compares: `e_y`, `e_x0`,
-    `e_v0`. The top cause has the mean `prior` (0 by default), which a record named "prior" makes vary in time.
-    `orders` counts the value and its derivatives; `cause_orders` follows it. `smoothness` is in time units; without
-    it, noise is white. `action` becomes the unit `a`; its forward model may read `x` and `v` of level 0. Learned
-    values keep their names, and log precisions are `zeta_f0`, `zeta_g0`.
+    Level l has the units `x{l}` and `v{l}`, and each error unit is named after what it compares: `e_y`, `e_x0`, `e_v0`.
+    Learned parameters keep their names, and learned log precisions are `zeta_f0`, `zeta_g0` and `zeta_prior`.
+
+    Parameters
+    ----------
+    levels : sequence of Level
+        Level 0 is nearest the data `y`.
+    prior : array_like or Normal, optional
+        The mean of the top causes, 0 by default. A `Normal` also gives their spread. A record named "prior" in the data
+        makes it vary in time.
+    log_precision_prior, precision_prior : optional
+        Of the top causes about that mean, in the forms that `Level` takes.
+    orders : int, default 3
+        The orders of generalized coordinates: the value and `orders - 1` derivatives.
+    cause_orders : int, optional
+        The same for the causes, by default `orders`.
+    smoothness : float, optional
+        The width of the noise's autocorrelation, in time units. By default noise is white.
+    action : Action, optional
+        Becomes the unit `a`. Its forward model may read `x` and `v` of level 0.
+
+    Returns
+    -------
+    Circuit
+
+    Raises
+    ------
+    InputError
+        If an argument of a function matches nothing, a parameter is unused, or sizes do not fit between levels.
+
+    Examples
+    --------
+    >>> import graphs
+    >>> level = graphs.Level(f=lambda x, v: v - x, g=lambda x: x, x=[0.0], v=[0.0])
+    >>> list(graphs.hierarchy([level]))
+    ['x0', 'v0', 'y', 'e_y', 'e_x0', 'prior', 'e_v0']
     """
     if isinstance(levels, Level) or not levels or not all(isinstance(level, Level) for level in levels):
         raise mp.InputError("hierarchy takes a list of one or more Levels, such as [graphs.Level(g=..., v=[0.0])].")
@@ -72,21 +129,18 @@ def hierarchy(
         circuit.add("a", action.reading(x="x0", v="v0"))
     top = f"v{len(levels) - 1}"
     if top not in circuit:
-        if prior is not None and np.any(prior):
+        if prior is not None and (isinstance(prior, mp.Normal) or np.any(prior)):
             raise mp.WiringError("A prior is given, but the top level has no cause v for it to apply to.")
         return circuit
     if isinstance(prior, mp.Normal):
         if log_precision_prior is not None or precision_prior is not None:
             raise mp.InputError("The prior's spread is given twice: in its Normal, and as a precision.")
-        prior, precision_prior = prior.mean, 1 / prior.variance
+        precision_prior, prior = 1 / prior.variance, prior.mean
     with about("The prior"):
         size = circuit[top].example().size
         circuit.add("prior", mp.Input(0.0 if prior is None else prior, size=size, orders=cause_orders))
-    precision = {
-        "log_precision": _log_precision(circuit, "zeta_prior", log_precision_prior),
-        "precision": precision_prior,
-    }
-    circuit.add(f"e_{top}", mp.Error(top, "prior", time_constant=levels[-1].time_constant, **precision))
+    zeta, tau = _log_precision(circuit, "zeta_prior", log_precision_prior), levels[-1].time_constant
+    circuit.add(f"e_{top}", mp.Error(top, "prior", log_precision=zeta, precision=precision_prior, time_constant=tau))
     return circuit
 
 
@@ -110,7 +164,8 @@ def _learned_parameters(levels: Sequence[Level]) -> dict[str, mp.Parameter]:
     return {name: values[0] for name, values in learned.items()}
 
 
-def _log_precision(circuit: mp.Circuit, name: str, given: Any) -> Any:
+def _log_precision(circuit: mp.Circuit, name: str, given: Noise) -> ArrayLike | Function | None:
+    """What `Error` takes as its log precision. One that is learned is added as a unit, and given by name."""
     given = mp.LogPrecision(given) if isinstance(given, mp.Normal) else given
     return circuit.add(name, given) if isinstance(given, mp.Parameter) else given
 
@@ -136,7 +191,7 @@ def _add_errors(circuit: mp.Circuit, level: Level, index: int, learned: Collecti
         raise mp.WiringError(f"A parameter cannot be named {listing(taken)}, which stands for the level's states.")
     unused = dict(level.params)
 
-    def wiring(*functions: Any) -> dict[str, Any]:
+    def wiring(*functions: object) -> dict[str, Any]:
         arguments = []
         for function in filter(callable, functions):
             for name in arguments_of(function, [*units, *fixed]):
@@ -150,19 +205,16 @@ def _add_errors(circuit: mp.Circuit, level: Level, index: int, learned: Collecti
             "params": {name: fixed[name] for name in arguments if name in fixed},
         }
 
-    def add_error(role: str, of: str, function: Any, log_precision: Any, precision: Any) -> None:
+    def add_error(role: str, of: str, function: object, log_precision: Noise, precision: ArrayLike | None) -> None:
         with about(role):
             if not callable(function):
                 raise mp.WiringError(f"It must be a function, such as lambda x: -x, not {function!r}.")
             if of == "y":
                 circuit.add("y", mp.Observation(mp.output_size(circuit, function, **wiring(function))))
-            noise = {
-                "log_precision": _log_precision(circuit, f"zeta_{role}{index}", log_precision),
-                "precision": precision,
-            }
-            arguments = wiring(function, log_precision)
-            error = mp.Error(of, function, motion=role == "f", time_constant=level.time_constant, **arguments, **noise)
-            circuit.add(f"e_{of}", error)
+            zeta = _log_precision(circuit, f"zeta_{role}{index}", log_precision)
+            settings = wiring(function, log_precision)
+            settings.update(motion=role == "f", time_constant=level.time_constant)
+            circuit.add(f"e_{of}", mp.Error(of, function, log_precision=zeta, precision=precision, **settings))
 
     add_error("g", f"v{index - 1}" if index else "y", level.g, level.log_precision_g, level.precision_g)
     if level.f is not None:

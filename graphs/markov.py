@@ -2,33 +2,65 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Hashable, Mapping, Sequence
+
+from numpy.typing import ArrayLike
 
 import msgpass as mp
 from msgpass.core import checks
 from msgpass.core.errors import unknown_name
 from msgpass.units.categorical.tables import numbers_of
 
-Labels = Sequence[Any] | None
+Labels = Sequence[Hashable] | None
+Table = ArrayLike | mp.Dirichlet
 
 
 def hmm(
-    A: Any,
-    B: Any,
-    D: Any = None,
+    A: Table | Mapping[str, Table],
+    B: Table,
+    D: Table | None = None,
     states: Labels = None,
-    outcomes: Labels | Mapping[str, Sequence[Any]] = None,
+    outcomes: Labels | Mapping[str, Sequence[Hashable]] = None,
     *,
     controls: Labels = None,
     soft: bool = False,
 ) -> mp.Circuit:
-    """A state `s` seen through an outcome `o`, with the likelihood `e_o` and the transition `e_s`.
+    """Build a hidden Markov model: a state `s` seen through an outcome `o`.
 
-    Columns sum to 1: A[o, s] = P(o | s), B[s', s] = P(s' | s), and D = P(s at the first sample), flat by default.
-    A table given as `mp.Dirichlet(counts)` is learned. For several modalities, `A` and `outcomes` are dicts by the
-    outcomes' names. With a third axis, B[s', s, u] is picked by a control `u`. With `soft`, each sample is a row of
-    likelihoods.
+    The likelihood is the unit `e_o`, and the transition `e_s`. The columns of each table sum to 1, and a table given as
+    `Dirichlet` counts is learned.
+
+    Parameters
+    ----------
+    A : array_like, Dirichlet or dict
+        The likelihood, A[o, s] = P(o | s). For several modalities, a dict from each outcome's name to its table.
+    B : array_like or Dirichlet
+        The transitions, B[s', s] = P(s' | s). With a third axis, B[s', s, u] is picked by a control `u`.
+    D : array_like or Dirichlet, optional
+        P(s at the first sample), flat by default.
+    states, controls : sequence, optional
+        Labels for the values of `s` and of `u`. By default they are numbered from 0.
+    outcomes : sequence or dict, optional
+        Labels for the outcome's values. For several modalities, a dict like `A`.
+    soft : bool, default False
+        Each sample is a row of likelihoods, one for each outcome, and not a label.
+
+    Returns
+    -------
+    Circuit
+
+    Raises
+    ------
+    InputError
+        If shapes or labels do not fit, or a column of probabilities does not sum to 1.
+
+    Examples
+    --------
+    >>> import graphs, msgpass as mp
+    >>> A, B = [[0.9, 0.2], [0.1, 0.8]], [[0.7, 0.3], [0.3, 0.7]]
+    >>> weather = graphs.hmm(A, B, states=["wet", "dry"], outcomes=["umbrella", "none"])
+    >>> mp.run(weather, {"o": ["umbrella", "umbrella"]}).mean("s")[:, 0].round(3)
+    array([0.818, 0.883])
     """
     tables = dict(A) if isinstance(A, Mapping) else {"o": A}
     if not tables or (outcomes is not None and isinstance(A, Mapping) != isinstance(outcomes, Mapping)):
@@ -50,29 +82,94 @@ def hmm(
 
 
 def gaussian_hmm(
-    means: Any,
-    B: Any,
-    D: Any = None,
+    means: ArrayLike,
+    B: Table,
+    D: Table | None = None,
     states: Labels = None,
     *,
-    std: Any = None,
-    covariance: Any = None,
+    std: ArrayLike | None = None,
+    covariance: ArrayLike | None = None,
     controls: Labels = None,
 ) -> mp.Circuit:
-    """A state `s` seen through an observation `y`, which is normal about `means[s]` with a `std` or a `covariance`."""
+    """Build a hidden Markov model whose observation `y` is Gaussian about a mean that the state `s` picks.
+
+    Parameters
+    ----------
+    means : array_like
+        A number, or a row of channels, for each state.
+    B : array_like or Dirichlet
+        The transitions, B[s', s] = P(s' | s). With a third axis, B[s', s, u] is picked by a control `u`.
+    D : array_like or Dirichlet, optional
+        P(s at the first sample), flat by default.
+    states, controls : sequence, optional
+        Labels for the values of `s` and of `u`. By default they are numbered from 0.
+    std, covariance : array_like, optional
+        The spread, as for `GaussianLikelihood`.
+
+    Returns
+    -------
+    Circuit
+
+    Raises
+    ------
+    InputError
+        If shapes or labels do not fit, or a column of probabilities does not sum to 1.
+
+    Examples
+    --------
+    >>> import graphs, msgpass as mp
+    >>> regimes = graphs.gaussian_hmm([0.0, 5.0], [[0.9, 0.1], [0.1, 0.9]], std=1.0)
+    >>> mp.decode(regimes, {"y": [0.2, -0.5, 4.8, 5.3]})["s"].tolist()
+    [0, 0, 1, 1]
+    """
     circuit = _observed(means, "means", states)
     circuit.add("e_y", mp.GaussianLikelihood("y", "s", means, std=std, covariance=covariance))
     return _with_transition(circuit, B, D, controls)
 
 
-def poisson_hmm(rates: Any, B: Any, D: Any = None, states: Labels = None, *, controls: Labels = None) -> mp.Circuit:
-    """A state `s` seen through counts `y`, whose mean is `rates[s]`."""
+def poisson_hmm(
+    rates: ArrayLike,
+    B: Table,
+    D: Table | None = None,
+    states: Labels = None,
+    *,
+    controls: Labels = None,
+) -> mp.Circuit:
+    """Build a hidden Markov model whose observation `y` is a Poisson count, at a rate that the state `s` picks.
+
+    Parameters
+    ----------
+    rates : array_like
+        The mean count: a number, or a row of channels, for each state.
+    B : array_like or Dirichlet
+        The transitions, B[s', s] = P(s' | s). With a third axis, B[s', s, u] is picked by a control `u`.
+    D : array_like or Dirichlet, optional
+        P(s at the first sample), flat by default.
+    states, controls : sequence, optional
+        Labels for the values of `s` and of `u`. By default they are numbered from 0.
+
+    Returns
+    -------
+    Circuit
+
+    Raises
+    ------
+    InputError
+        If shapes or labels do not fit, or a column of probabilities does not sum to 1.
+
+    Examples
+    --------
+    >>> import graphs, msgpass as mp
+    >>> neuron = graphs.poisson_hmm([1.0, 10.0], [[0.9, 0.1], [0.1, 0.9]], states=["quiet", "active"])
+    >>> mp.decode(neuron, {"y": [0, 1, 12]})["s"].tolist()
+    ['quiet', 'quiet', 'active']
+    """
     circuit = _observed(rates, "rates", states)
     circuit.add("e_y", mp.PoissonLikelihood("y", "s", rates))
     return _with_transition(circuit, B, D, controls)
 
 
-def _observed(rows: Any, name: str, states: Labels) -> mp.Circuit:
+def _observed(rows: ArrayLike, name: str, states: Labels) -> mp.Circuit:
     shape = checks.floats(rows, name).shape
     if len(shape) not in (1, 2):
         raise mp.InputError(f"{name} has shape {shape}, but must hold a number, or a row of channels, for each state.")
@@ -82,7 +179,7 @@ def _observed(rows: Any, name: str, states: Labels) -> mp.Circuit:
     return circuit
 
 
-def _with_transition(circuit: mp.Circuit, B: Any, D: Any, controls: Labels) -> mp.Circuit:
+def _with_transition(circuit: mp.Circuit, B: Table, D: Table | None, controls: Labels) -> mp.Circuit:
     shape = numbers_of(B, "B").shape
     if controls is not None or len(shape) == 3:
         circuit.add("u", mp.Control(shape[2] if controls is None else controls))

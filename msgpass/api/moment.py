@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
 from msgpass.core.errors import unknown_name
+from msgpass.core.types import Array
+from msgpass.core.unit import Fields
 from msgpass.data.records import CLOCK
 from msgpass.engine.blueprint import Blueprint
 from msgpass.engine.recording import Selection, group_of
@@ -17,22 +18,22 @@ from msgpass.xla import own_settings
 
 
 class Readout:
-    """What all the moments of one scheduler share."""
+    """How to read fields from a scheduler's packed state. All its moments share one."""
 
     def __init__(self, blueprint: Blueprint, launch: Launch) -> None:
-        self.units, self.launch, self.rule = blueprint.units, launch, launch.rule
-        self.places: Mapping[str, Mapping[str, np.ndarray]] = {}  # of each field, in the outcome of a step
-        self.picks: dict[tuple[str, str, int | None], np.ndarray] = {}  # the same, for each order that has been read
+        self.units, self.launch = blueprint.units, launch
+        self.places: Mapping[str, Mapping[str, np.ndarray]] = {}  # by unit and field, indices into the output of a step
+        self.picks: dict[tuple[str, str, int | None], np.ndarray] = {}  # the same by order, cached
 
 
 class Moment:
-    """Never changes, so a belief that is read later still shows this moment."""
+    """An immutable snapshot, so that a `Belief` which is read later still shows the moment it was taken."""
 
     __slots__ = ("_outcome", "_reader", "_records", "state")
 
-    def __init__(self, reader: Readout, state: list[Any], outcome: np.ndarray | None = None) -> None:
+    def __init__(self, reader: Readout, state: Sequence[Array], outcome: np.ndarray | None = None) -> None:
         self._reader, self.state, self._outcome = reader, state, outcome
-        self._records: dict[str, Any] = {}  # by group
+        self._records: dict[str, Mapping[str, Fields]] = {}  # by group
 
     def read(self, name: str, field: str, order: int | None) -> np.ndarray:
         reader, key = self._reader, (name, field, order)
@@ -43,13 +44,15 @@ class Moment:
                 return self._outcome[pick]
         if name != CLOCK and name not in reader.units:
             raise unknown_name("unit", name, reader.units)
-        fields = self.record("beliefs" if name == CLOCK else group_of(field, reader.units[name], reader.rule))[name]
+        fields = self.record("beliefs" if name == CLOCK else group_of(field, reader.units[name], reader.launch.rule))[
+            name
+        ]
         if field not in fields:
             known = [key for group in ("beliefs", "details") for key in self.record(group).get(name, ())]
             raise unknown_name(f"field of {name!r} named", field, known)
         return of_order(np.asarray(fields[field])[None], order, name)[0]
 
-    def record(self, group: str) -> Any:
+    def record(self, group: str) -> Mapping[str, Fields]:
         if group not in self._records:
             launch = self._reader.launch
             with own_settings():
@@ -57,6 +60,6 @@ class Moment:
         return self._records[group]
 
     def means(self) -> np.ndarray:
-        """Of every belief, as one vector."""
+        """The means of all beliefs, as one vector."""
         record = self.record("beliefs")
         return np.concatenate([np.zeros(0), *(np.ravel(unit["mean"]) for unit in record.values() if "mean" in unit)])

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import deque
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,7 +14,8 @@ from msgpass.circuit import Circuit
 from msgpass.core import checks
 from msgpass.core.errors import DivergenceError, InputError, OrderError, StoppedError
 from msgpass.core.schedule import Step
-from msgpass.data import frames
+from msgpass.core.types import Array
+from msgpass.data import Times, frames
 from msgpass.data.feed import Feed, Row
 from msgpass.data.records import CLOCK
 from msgpass.engine.blueprint import Blueprint
@@ -44,11 +45,57 @@ class Position(NamedTuple):
 
 
 class Scheduler:
-    """Holds the run state of a circuit, and performs the same schedule that `run` compiles.
+    """Step through a circuit by sample, by pass or by message, as data arrive.
 
-    Each sample is `observe`, `forward`, `backward`; `step` does all three, and `advance` sends one message. Only
-    `observe` advances time. With `lookahead=n`, the passes work on the sample observed n calls earlier. `seed` fixes
-    the noise of a coupled world, as it does in `simulate`.
+    It holds the run state, and performs the same schedule that `run` compiles, so the two agree. Each sample is
+    `observe`, `forward`, `backward`; `step` does all three, and `advance` sends one message. In between, read `belief`,
+    `error`, `action`, `messages` and `free_energy`. A call that fails leaves the scheduler as it was. `save` stores it
+    at any point. Under a rule with `lookahead=n`, the passes work on the sample that was observed n calls earlier.
+
+    Parameters
+    ----------
+    circuit : Circuit
+        The model.
+    dt : float, optional
+        The usual interval between samples, 1 by default.
+    times : array_like, optional
+        The time of every sample, if known in advance. Or give `time=` with each.
+    rule : Rule, optional
+        How continuous beliefs move: `Flow`, `Euler` or `Kalman`. By default the circuit's own rule, or else `Flow()`.
+    seed : int, optional
+        Fixes the noise of a world joined by `couple`, as it does in `simulate`.
+
+    Attributes
+    ----------
+    circuit : Circuit
+        A copy of the circuit.
+    sample : int
+        The number of the present sample, or -1 before the first.
+    time : float
+        Its time.
+
+    Raises
+    ------
+    InputError
+        If the times are invalid, or the rule cannot run the circuit.
+
+    Examples
+    --------
+    >>> import graphs, msgpass as mp
+    >>> weather = graphs.hmm([[0.9, 0.2], [0.1, 0.8]], [[0.7, 0.3], [0.3, 0.7]], states=["wet", "dry"])
+    >>> scheduler = mp.Scheduler(weather)
+    >>> scheduler.step(o=0)
+    >>> scheduler.belief("s").mean.round(3)
+    array([0.818, 0.182])
+
+    The next sample, a message and then a pass at a time:
+
+    >>> scheduler.observe(o=0)
+    >>> print(scheduler.advance())
+    o -(+)-> e_o: [1, 0]
+    >>> messages = scheduler.forward() + scheduler.backward()
+    >>> scheduler.belief("s").mean.round(3)
+    array([0.883, 0.117])
     """
 
     def __init__(
@@ -56,7 +103,7 @@ class Scheduler:
         circuit: Circuit,
         dt: float | None = None,
         *,
-        times: Any = None,
+        times: Times = None,
         rule: Rule | None = None,
         seed: int | None = None,
     ) -> None:
@@ -69,7 +116,7 @@ class Scheduler:
         self._reader = Readout(self._blueprint, self._launch)
         self._step: Callable[..., Any] | None = None
         self._steps = self._blueprint.wiring.schedule
-        self._turn = sum(step.pass_name == "forward" for step in self._steps)  # where the backward pass begins
+        self._forward_steps = sum(step.pass_name == "forward" for step in self._steps)
         self._advice = self._launch.rule.advice()
         self._energy_place = 0  # in the outcome of a step
         self.reset()
@@ -89,7 +136,10 @@ class Scheduler:
     def warm_up(self, *, step_only: bool = False) -> None:
         """Compile now, without advancing, so that no later step, pass or reading has to wait for the compiler.
 
-        `step_only` leaves out all but `step`, the means, the action and the free energy.
+        Parameters
+        ----------
+        step_only : bool, default False
+            Compile only `step`, and reading the means, the action and the free energy.
         """
         window, program, constants = self.feed.warm_up(), self._launch.program, self._launch.constants
         with own_settings():
@@ -97,15 +147,16 @@ class Scheduler:
             trial.record("beliefs")
             if not step_only:
                 self._call(0, 0, window)
-                for first, last in ((0, self._turn), (self._turn, len(self._steps))):
+                for first, last in ((0, self._forward_steps), (self._forward_steps, len(self._steps))):
                     program.segment(first, last)(constants, trial.state, None)
                 program.messages()(constants, trial.state)
                 trial.record("std"), trial.record("details")
 
     @property
     def rule(self) -> Rule:
+        """A copy of the rule in force."""
         rule = self._rule.copy()
-        for name in ("is_resumed", "learner") if rule.is_resumed else ():  # they hold for this circuit alone
+        for name in ("is_resumed", "learner") if rule.is_resumed else ():  # `load` set these for this circuit alone
             delattr(rule, name)
         return rule
 
@@ -121,6 +172,7 @@ class Scheduler:
 
     @property
     def schedule(self) -> list[Step]:
+        """The steps of one sample."""
         return list(self._steps)
 
     @property
@@ -130,24 +182,90 @@ class Scheduler:
 
     # Stepping
 
-    def observe(self, data: Mapping[str, Any] | None = None, /, *, time: float | None = None, **named: Any) -> None:
-        """Take one sample, by unit name. A sensor left out is missing; a known input left out keeps its value."""
+    def observe(
+        self, data: Mapping[str, object] | None = None, /, *, time: float | None = None, **named: object
+    ) -> None:
+        """Take one sample, and advance time. A sensor left out is missing; a known input left out keeps its value.
+
+        Parameters
+        ----------
+        data : mapping or pandas.Series, optional
+            The sample by unit name, or a row of a frame.
+        time : float, optional
+            When it was taken. By default `dt` after the last.
+        **named
+            The sample by keyword, as in `y=0.3`.
+
+        Raises
+        ------
+        InputError
+            If the sample or its time is invalid.
+        OrderError
+            If the last sample is not finished.
+        """
         self._begin(named if data is None else self._merged(data, named), time, False)
 
     def forward(self) -> Messages:
-        """Carry errors up. Returns the messages sent."""
+        """Perform the forward pass, or what is left of it: errors go up.
+
+        Returns
+        -------
+        Messages
+            Those that were sent.
+
+        Raises
+        ------
+        OrderError
+            Unless it follows `observe`.
+        """
         return self._finish_pass("forward")
 
     def backward(self) -> Messages:
-        """Move the beliefs and carry predictions down. Returns the messages sent."""
+        """Perform the backward pass, or what is left of it: beliefs move, and predictions come down.
+
+        Returns
+        -------
+        Messages
+            Those that were sent.
+
+        Raises
+        ------
+        OrderError
+            Unless it follows the forward pass.
+        """
         return self._finish_pass("backward")
 
-    def step(self, data: Mapping[str, Any] | None = None, /, *, time: float | None = None, **named: Any) -> None:
-        """`observe`, `forward` and `backward` in one compiled call. `messages` then holds what was sent."""
+    def step(self, data: Mapping[str, object] | None = None, /, *, time: float | None = None, **named: object) -> None:
+        """`observe`, `forward` and `backward` in one compiled call. `messages` then holds what was sent.
+
+        Parameters
+        ----------
+        data : mapping or pandas.Series, optional
+            The sample by unit name, or a row of a frame.
+        time : float, optional
+            When it was taken. By default `dt` after the last.
+        **named
+            The sample by keyword, as in `y=0.3`.
+
+        Raises
+        ------
+        InputError
+            If the sample or its time is invalid.
+        OrderError
+            If the last sample is not finished.
+        StoppedError
+            If the beliefs diverge, or the sample has probability 0.
+        """
         self._begin(named if data is None else self._merged(data, named), time, True)
 
     def advance(self) -> Message | None:
-        """Send one message, with any updates that come before it. Returns None when the sample is finished."""
+        """Send one message, with any updates that come before it.
+
+        Returns
+        -------
+        Message or None
+            None once the sample is finished.
+        """
         while self._pass and not self._unshown:
             if self._cursor == self._end_of(self._pass):
                 self._close_pass()
@@ -169,8 +287,27 @@ class Scheduler:
     def settle(self, tolerance: float = 1e-10, most: int = 10_000) -> int:
         """Repeat both passes on the present sample, with time standing still, until no belief moves.
 
-        Passes that are still open are finished first, so that the sample is learned from once. Returns the number of
-        repeats. Beliefs then sit at a minimum of this sample's free energy.
+        Passes that are still open are finished first, so that the sample is learned from once. Beliefs then sit at a
+        minimum of this sample's free energy.
+
+        Parameters
+        ----------
+        tolerance : float, default 1e-10
+            The largest change in a mean, relative to 1 + its size, that counts as none.
+        most : int, default 10000
+            The most repeats.
+
+        Returns
+        -------
+        int
+            The number of repeats.
+
+        Raises
+        ------
+        OrderError
+            Before the first sample.
+        DivergenceError
+            If the beliefs still move after `most` repeats.
         """
         if self.sample < 0:
             raise OrderError("There is no sample to settle on. Call observe() first.")
@@ -198,36 +335,143 @@ class Scheduler:
 
     @property
     def free_energy(self) -> float:
+        """The free energy of the present sample."""
         return float(self._now.read(CLOCK, "free_energy", 0))
 
     def belief(self, name: str) -> Belief:
+        """A unit's present belief.
+
+        Parameters
+        ----------
+        name : str
+            The unit.
+
+        Returns
+        -------
+        Belief
+            With `mean`, `std` and `generalized`.
+        """
         return Belief(name, self._now.read)
 
     def action(self, name: str = "a") -> np.ndarray:
-        """What to apply to the world until the next sample."""
+        """What to apply to the world until the next sample.
+
+        Parameters
+        ----------
+        name : str, default "a"
+            An `Action` unit.
+
+        Returns
+        -------
+        ndarray
+            Of shape (size,).
+        """
         return self._now.read(name, "mean", 0)
 
     def get(self, name: str, field: str, order: int | None = 0) -> np.ndarray:
-        """The present value of any field that a trace records."""
+        """The present value of any field that a trace records.
+
+        Parameters
+        ----------
+        name : str
+            The unit.
+        field : str
+            The field, as for `Trace.get`.
+        order : int or None, default 0
+            The order of time derivative, or None for all.
+
+        Returns
+        -------
+        ndarray
+
+        Raises
+        ------
+        InputError
+            If there is no such unit, field or order.
+        """
         return self._now.read(name, field, order)
 
     def error(self, name: str, order: int | None = 0) -> np.ndarray:
-        """ε, as the unit computed it in the last forward pass."""
+        """The error ε, as the unit computed it in the last forward pass.
+
+        Parameters
+        ----------
+        name : str
+            An error unit.
+        order : int or None, default 0
+            The order of time derivative, or None for all.
+
+        Returns
+        -------
+        ndarray
+            Of shape (size,), or (orders, size) for all orders.
+        """
         return self.get(name, "error", order)
 
     def weighted_error(self, name: str, order: int | None = 0) -> np.ndarray:
+        """The precision-weighted error ξ = Πε of the last forward pass.
+
+        Parameters
+        ----------
+        name : str
+            An error unit.
+        order : int or None, default 0
+            The order of time derivative, or None for all.
+
+        Returns
+        -------
+        ndarray
+            Of shape (size,), or (orders, size) for all orders.
+        """
         return self.get(name, "weighted_error", order)
 
     def input(self, name: str, order: int | None = 0) -> np.ndarray:
-        """The signed sum of a state unit's messages in the last backward pass."""
+        """The signed sum of a state unit's messages in the last backward pass.
+
+        Parameters
+        ----------
+        name : str
+            A state unit.
+        order : int or None, default 0
+            The order of time derivative, or None for all.
+
+        Returns
+        -------
+        ndarray
+            Of shape (size,), or (orders, size) for all orders.
+        """
         return self.get(name, "input", order)
 
     def gain(self, name: str) -> np.ndarray:
-        """The gain in force at a state unit: a matrix from its messages to its value, at order 0."""
+        """The gain in force at a state unit, from its messages to its value at order 0.
+
+        Parameters
+        ----------
+        name : str
+            A state unit.
+
+        Returns
+        -------
+        ndarray
+            Of shape (size, size).
+        """
         return as_matrices(self.get(name, "gain"), axes=2)
 
     def last_step(self, name: str, order: int | None = 0) -> np.ndarray:
-        """How far a state unit has moved in this sample."""
+        """How far a state unit has moved in this sample.
+
+        Parameters
+        ----------
+        name : str
+            A state unit.
+        order : int or None, default 0
+            The order of time derivative, or None for all.
+
+        Returns
+        -------
+        ndarray
+            Of shape (size,), or (orders, size) for all orders.
+        """
         return self.get(name, "step", order)
 
     # Saving and resuming
@@ -252,7 +496,13 @@ class Scheduler:
             self._unshown.extend(self._sent(0, self._cursor)[-position.unsent :])
 
     def copy(self) -> Scheduler:
-        """An independent scheduler at the same position, to try another future from here."""
+        """Branch the run, to try another future from here.
+
+        Returns
+        -------
+        Scheduler
+            An independent one, at the same position.
+        """
         feed = self.feed
         twin = Scheduler(self.circuit, feed.stated_dt, times=feed.times, rule=self._rule, seed=feed.seed)
         twin.position = self.position
@@ -261,14 +511,14 @@ class Scheduler:
 
     __copy__ = copy
 
-    def __deepcopy__(self, memo: Any) -> Scheduler:
+    def __deepcopy__(self, memo: object) -> Scheduler:
         return self.copy()
 
     # The work. A call that fails leaves the scheduler as it was.
 
-    def _merged(self, data: Any, named: dict[str, Any]) -> Mapping[str, Any]:
+    def _merged(self, data: object, named: dict[str, object]) -> Mapping[str, object]:
         if frames.is_pandas(data) and data.ndim == 1:  # a row of a frame
-            found = frames.by_unit(self.feed.takers, data.to_frame().T)
+            found: Mapping[str, Any] = frames.by_unit(self.feed.takers, data.to_frame().T)
             data = {name: record.iloc[0] for name, record in found.items()}
         if not isinstance(data, Mapping):
             raise InputError(f"Name the unit that takes the sample, as in {next(iter(self.feed.takers), 'y')}=value.")
@@ -278,7 +528,7 @@ class Scheduler:
             raise InputError(f"The sample for {twice.pop()!r} is given twice.")
         return {**data, **named}
 
-    def _begin(self, data: Mapping[str, Any], time: float | None, whole: bool) -> None:
+    def _begin(self, data: Mapping[str, object], time: float | None, whole: bool) -> None:
         if self._pass:
             self._require_finished("step" if whole else "observe")
         self._blueprint.check_functions()
@@ -318,7 +568,7 @@ class Scheduler:
         self._energy_place = int(self._reader.places[CLOCK]["free_energy"])
         return self._step
 
-    def _watch(self, state: list[Any], energy: float, window: Row, sample: int, time: float) -> None:
+    def _watch(self, state: Sequence[Array], energy: float, window: Row, sample: int, time: float) -> None:
         """Raise if the sample that led to `state` shows the circuit to be unstable."""
         climb = self._climb.after(sample, energy)
         if climb.rise != self._climb.rise and climb.is_suspect:
@@ -359,7 +609,7 @@ class Scheduler:
             self._unshown.clear()
 
     def _end_of(self, pass_name: str) -> int:
-        return self._turn if pass_name == "forward" and not self._idle else len(self._steps)
+        return self._forward_steps if pass_name == "forward" and not self._idle else len(self._steps)
 
     def _close_pass(self) -> None:
         self._pass = "backward" if self._pass == "forward" else None
@@ -372,13 +622,13 @@ class Scheduler:
                 "backward(). To repeat the passes on one sample, call settle()."
             )
         messages = Messages(self._unshown)
-        for last in self._stretches(self._end_of(pass_name)):
+        for last in self._pauses(self._end_of(pass_name)):
             messages += self._perform(last)
         self._unshown.clear()
         self._close_pass()
         return messages
 
-    def _stretches(self, last: int) -> Iterator[int]:
+    def _pauses(self, last: int) -> Iterator[int]:
         """Where to pause on the way to step `last`: before an edge is used again, since it holds only one message."""
         sent: set[int] = set()
         for index in range(self._cursor, last):
@@ -402,9 +652,4 @@ class Scheduler:
             return Messages()
         with own_settings():
             values = self._launch.program.messages()(self._launch.constants, self._now.state)
-        return Messages(
-            Message(
-                edges[i].source, edges[i].target, edges[i].sign, np.array(values[i]), step.pass_name, self.sample, i
-            )
-            for step, i in sent
-        )
+        return Messages(Message(*edges[i][:3], np.array(values[i]), step.pass_name, self.sample, i) for step, i in sent)

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
-from typing import Any
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 
@@ -22,7 +22,7 @@ class Pace(Structured):
     """A unit is due on every n-th sample, counting from the first, if its condition holds there."""
 
     def __init__(
-        self, circuit: Builder, every: int, when: Callable[..., Any] | None, inputs: Mapping[str, str]
+        self, circuit: Builder, every: int, when: Callable[..., object] | None, inputs: Mapping[str, str]
     ) -> None:
         self.every = np.array(checks.whole(every, "every"))
         self.reads: dict[str, str] = {}  # argument: unit
@@ -38,7 +38,13 @@ class Pace(Structured):
         if np.prod(self.when.shape) != 1:
             raise InputError(f"The condition returns shape {self.when.shape}. Reduce it with np.any or np.all.")
 
-    def is_due(self, tick: Tick, value_of: Callable[[str], Any]) -> Any:
+    def renamed(self, names: Mapping[str, str]) -> Pace:
+        """The same pace in a circuit whose units have other names."""
+        twin = self.copy()
+        twin.reads = {argument: names[unit] for argument, unit in self.reads.items()}
+        return twin
+
+    def is_due(self, tick: Tick, value_of: Callable[[str], jax.Array]) -> jax.Array:
         due = tick.sample % self.every == 0
         if self.when is None:
             return due

@@ -6,7 +6,7 @@ import contextlib
 import re
 import warnings
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -78,9 +78,9 @@ def _ambiguous(column: Column, row: int, mark: str) -> InputError:
     )
 
 
-def labels(column: Column, known: Sequence[Any]) -> list[Any]:
+def labels(column: Column, known: Sequence[object]) -> list[object]:
     """One of `known` for each cell, or None where it is missing."""
-    meanings: dict[str, Any] = {}
+    meanings: dict[str, object] = {}
     for row, cell in enumerate(column.cells):
         if cell in meanings:
             continue
@@ -93,7 +93,7 @@ def labels(column: Column, known: Sequence[Any]) -> list[Any]:
     return [meanings[cell] for cell in column.cells]
 
 
-def _spells(cell: str, label: Any) -> bool:
+def _spells(cell: str, label: object) -> bool:
     if isinstance(label, int | float) and re.fullmatch(r"[+-]?\d+(\.\d+|,(\d{1,2}|\d{4,}))?", cell):
         return float(cell.replace(",", ".")) == label
     return plain(cell) == plain(str(label))

@@ -49,7 +49,7 @@ PICTURES: dict[str, Callable[[mp.Circuit], viz.Picture]] = {
 @click.command(epilog=options.examples("msgpass figures --out figures", "msgpass figures --out figures --format pdf"))
 @click.option("--out", type=click.Path(file_okay=False, path_type=Path), required=True, help="The folder to write to.")
 @click.option("--format", "form", type=click.Choice([end[1:] for end in FORMATS]), default="svg", show_default=True)
-def command(out: Path, form: str) -> None:
+def figures(out: Path, form: str) -> None:
     """Draw the circuits after Figures 8.7 to 8.15 of Namjoshi's Fundamentals of Active Inference."""
     for number, picture in PICTURES.items():
         click.echo(picture(graphs.figure(number)).save(out / f"figure-{number}.{form}"))

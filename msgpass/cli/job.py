@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
@@ -13,6 +12,7 @@ from msgpass.cli import cells
 from msgpass.cli.model import load_model
 from msgpass.cli.table import Column, read_columns
 from msgpass.core.errors import InputError, UnknownNameError, listing, unknown_name
+from msgpass.data import Times, Values
 
 
 class Job:
@@ -45,14 +45,13 @@ class Job:
         self._decimal, self._date_format = decimal, date_format
         self.data, self.times = self.read(data)
 
-    def read(self, path: Path) -> tuple[dict[str, Any], Any]:
+    def read(self, path: Path) -> tuple[dict[str, Values], Times]:
         """The records and the times in one table."""
         takers = {name: unit for name, unit in self.circuit.units.items() if unit.width}
         sources = _sources(takers, self._columns)
+        wanted = [name for names in sources.values() for name in names]
         try:
-            table = read_columns(
-                path, [name for names in sources.values() for name in names], self._time, *self._layout
-            )
+            table = read_columns(path, wanted, self._time, *self._layout)
         except UnknownNameError as error:
             raise _with_advice(error, takers, self._columns) from None
         data = {
@@ -73,10 +72,10 @@ def _fitted(circuit: mp.Circuit, path: Path) -> mp.Circuit:
     return fit.circuit
 
 
-def _chosen_rule(own: mp.Rule | None, name: str | None, gain: float | None) -> mp.Rule:
+def _chosen_rule(own: mp.Rule, name: str | None, gain: float | None) -> mp.Rule:
     """The model file's rule keeps the settings that the options do not change."""
-    kind: Any = type(own or mp.Flow()) if name is None else getattr(mp, name.capitalize())
-    rule = own if type(own) is kind and own is not None else kind()
+    kind = type(own) if name is None else getattr(mp, name.capitalize())
+    rule = own if type(own) is kind else kind()
     if gain is None:
         return rule
     if kind not in (mp.Flow, mp.Euler):
@@ -107,16 +106,13 @@ def _sources(takers: Mapping[str, mp.Unit], columns: Sequence[str]) -> dict[str,
 def _with_advice(error: UnknownNameError, takers: Mapping[str, mp.Unit], columns: Sequence[str]) -> InputError:
     """An absent column may be owed to a misspelt unit, or to --column being left out."""
     for column in columns:
-        if (
-            "=" in column
-            and column.partition("=")[0] not in takers
-            and repr(column) in str(error).partition(" The ")[0]
-        ):
-            return unknown_name("unit that takes data named", column.partition("=")[0], takers)
+        unit, equals, _ = column.partition("=")
+        if equals and unit not in takers and repr(column) in str(error).partition(" The ")[0]:
+            return unknown_name("unit that takes data named", unit, takers)
     return error if columns else InputError(f"{error} Name the one to use with --column.")
 
 
-def _record(name: str, unit: mp.Unit, columns: Sequence[Column], decimal: str | None) -> Any:
+def _record(name: str, unit: mp.Unit, columns: Sequence[Column], decimal: str | None) -> Values:
     if len(columns) != unit.width:
         raise InputError(
             f"Unit {name!r} has {unit.width} channel(s), but is given the column(s) "

@@ -1,39 +1,41 @@
-"""The `msgpass` command. Each subcommand is the `command` of a module in this package."""
+"""The `msgpass` command."""
 
 from __future__ import annotations
 
 import importlib
-import pkgutil
 import re
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any
 
 import click
 
-import msgpass.cli
+import msgpass
 from msgpass.cli.model import located, model_file_behind
 from msgpass.cli.options import examples
 from msgpass.core.errors import MsgpassError
+
+# The subcommands in each module. A module is imported only when used, since those that draw are slow to import.
+_SUBCOMMANDS = {"inference": "run smooth fit", "pictures": "draw replay", "figures": "figures", "step": "step"}
+_MODULES = {name: module for module, names in _SUBCOMMANDS.items() for name in names.split()}
 
 
 class Commands(click.Group):
     """Loads a subcommand when it is asked for, and ends every expected failure with one line."""
 
     def list_commands(self, ctx: click.Context) -> list[str]:
-        return [name for name in _modules() if self.get_command(ctx, name)]
+        return sorted(_MODULES)
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        if cmd_name not in _modules():
+        if cmd_name not in _MODULES:
             return None
-        return getattr(importlib.import_module(f"msgpass.cli.{cmd_name}"), "command", None)
+        return getattr(importlib.import_module(f"msgpass.cli.{_MODULES[cmd_name]}"), cmd_name)
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         with _in_one_line(ctx):
             return super().parse_args(ctx, args)
 
-    def invoke(self, ctx: click.Context) -> Any:
+    def invoke(self, ctx: click.Context) -> object:
         with _in_one_line(ctx), warnings.catch_warnings():
             warnings.showwarning = lambda message, *_, **__: click.echo(f"Warning: {_line(message)}", err=True)
             return super().invoke(ctx)
@@ -56,10 +58,6 @@ def _in_one_line(context: click.Context) -> Iterator[None]:
         if path := model_file_behind(error):  # such as in a user's own kind of unit
             raise click.ClickException(_line(located(error, path))) from None
         raise
-
-
-def _modules() -> list[str]:
-    return [module.name for module in pkgutil.iter_modules(msgpass.cli.__path__)]
 
 
 def _line(message: object) -> str:

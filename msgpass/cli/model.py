@@ -19,7 +19,7 @@ _MODULE = "msgpass_model"
 
 class ModelFile(NamedTuple):
     circuit: Circuit
-    rule: Rule | None
+    rule: Rule  # the file's `rule`, or else the circuit's, or else the default
 
 
 def load_model(path: Path) -> ModelFile:

@@ -5,14 +5,13 @@ from __future__ import annotations
 import functools
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
 
 import click
 
 INPUT = click.Path(exists=True, dir_okay=False, path_type=Path)
 OUTPUT = click.Path(dir_okay=False, path_type=Path)
 
-Decorator = Callable[[Any], Any]
+Decorator = Callable[[Callable[..., None]], Callable[..., None]]
 
 
 def examples(*commands: str) -> str:
@@ -61,7 +60,7 @@ rule = _together(
     click.option(
         "--rule",
         type=click.Choice(["flow", "euler", "kalman"], case_sensitive=False),
-        help="How beliefs move. [default: the model file's `rule`, or else flow]",
+        help="How beliefs move. [default: the model file's `rule`, or else the circuit's, or else flow]",
     ),
     click.option("--gain", type=float, help="A fixed rate for flow or euler. Without it, flow finds its own gains."),
 )

@@ -54,6 +54,6 @@ def write_beliefs(trace: Trace, out: Path | None, plot: Path | None) -> None:
     click.echo(trace.summary(), err=True)
 
 
-def _as_text(cell: Any) -> Any:
+def _as_text(cell: object) -> object:
     """A spreadsheet runs a cell that begins like a formula, unless an apostrophe comes first."""
     return re.sub(r"(^|(?<=[;\t\r\n]))(?=\s*[=+\-@])", "'", cell) if isinstance(cell, str) else cell

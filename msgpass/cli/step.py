@@ -27,11 +27,12 @@ u NAME   a unit's equation, inputs and values
 b        the beliefs and the free energy
 h        this help
 q        quit"""
+_COMMANDS = ("message", "pass", "sample", "go", "unit", "beliefs", "help")
 _FIELDS = ("mean", "std", "error", "weighted_error", "input", "step")
 
 
 class Stepper:
-    """Each command is a method that takes the rest of its line."""
+    """Each command is a method `do_<command>` that takes the rest of its line, as in `cmd.Cmd`."""
 
     def __init__(self, run: Run) -> None:
         self.run, self.scheduler, self.subject = run, run.scheduler(), Subject(run.circuit)
@@ -52,28 +53,22 @@ class Stepper:
 
     def perform(self, line: str) -> None:
         word, _, rest = line.strip().partition(" ")
-        commands = {
-            "message": self.messages,
-            "pass": self.passes,
-            "sample": self.samples,
-            "go": self.go,
-            "unit": self.unit,
-            "beliefs": self.beliefs,
-            "help": lambda _: click.echo(_HELP),
-        }
-        found = [command for name, command in commands.items() if name.startswith(word)]
+        found = [name for name in _COMMANDS if name.startswith(word)]
         if not found:
-            raise unknown_name("command", word, [*commands, "quit"])
-        found[0](rest.strip())
+            raise unknown_name("command", word, [*_COMMANDS, "quit"])
+        getattr(self, f"do_{found[0]}")(rest.strip())
 
-    def messages(self, count: str) -> None:
+    def do_help(self, _: str) -> None:
+        click.echo(_HELP)
+
+    def do_message(self, count: str) -> None:
         sent: list[mp.Message] = []
         wanted = _count(count)
         while len(sent) < wanted and not self.ended:
             sent += self._advance()
         self._show(sent)
 
-    def passes(self, count: str) -> None:
+    def do_pass(self, count: str) -> None:
         sent, wanted = [], _count(count)
         while wanted and not self.ended:
             current = self.next_pass or "forward"
@@ -81,13 +76,13 @@ class Stepper:
             wanted -= self.next_pass != current
         self._show(sent)
 
-    def samples(self, count: str) -> None:
+    def do_sample(self, count: str) -> None:
         if self.ended:
             self._show([])
         self._finish(min(self.scheduler.sample + _count(count) - bool(self.next_pass), len(self.run) - 1))
-        self.beliefs("")
+        self.do_beliefs("")
 
-    def go(self, sample: str) -> None:
+    def do_go(self, sample: str) -> None:
         if not sample.isdecimal() or int(sample) >= len(self.run):
             raise mp.InputError(f"Give a sample from 0 to {len(self.run) - 1}, such as: g 0")
         if int(sample) <= self.scheduler.sample:
@@ -96,7 +91,7 @@ class Stepper:
             self.delivered.clear()
         self._finish(int(sample) - 1)
 
-    def unit(self, name: str) -> None:
+    def do_unit(self, name: str) -> None:
         kind, terms = self.run.circuit[name].kind, equation(self.subject, name)
         rows = [
             [f"from {term.caption}", brief(sent.value) if sent else "not sent yet", as_text(term.tex)]
@@ -107,7 +102,7 @@ class Stepper:
         click.echo(printable(f"{name} ({kind}): {' '.join(as_text(term.tex) for term in terms)}"))
         _echo(rows + [[field, value, ""] for field in _FIELDS if (value := self._value(name, field))])
 
-    def beliefs(self, _: str) -> None:
+    def do_beliefs(self, _: str) -> None:
         names = [name for name, unit in self.subject.units.items() if unit.role == "belief"]
         _echo(
             [["unit", "mean", "std"], *([name, self._value(name, "mean"), self._value(name, "std")] for name in names)]
@@ -156,7 +151,7 @@ def _count(given: str) -> int:
 @options.model
 @options.data
 @options.rule
-def command(**given: Any) -> None:
+def step(**given: Any) -> None:
     """Step through a run by message, pass or sample.
 
     Reads one command from each line of standard input; h lists them.

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+from collections.abc import Hashable, Iterable
 from numbers import Integral
 from typing import Any
 
 import numpy as np
 
 from msgpass.core.errors import InputError
+from msgpass.core.types import Seed
 
 MOST_SIZE = 10**7  # components of one unit
 MOST_SUBSTEPS = 10**6
@@ -30,14 +32,14 @@ def floats(value: Any, what: str) -> np.ndarray:
         raise InputError(f"{what} must be real numbers in a regular array ({error}).") from None
 
 
-def finite(value: Any, what: str) -> np.ndarray:
+def finite(value: object, what: str) -> np.ndarray:
     array = floats(value, what)
     if not np.isfinite(array).all():
         raise InputError(f"{what} must be finite, but holds {array[~np.isfinite(array)][0]}.")
     return array
 
 
-def vector(value: Any, what: str, size: int | None = None) -> np.ndarray:
+def vector(value: object, what: str, size: int | None = None) -> np.ndarray:
     """A finite vector. Where `size` is given, one number stands for every component."""
     array = finite(value, what)
     if array.ndim > 1 or array.size == 0:
@@ -47,7 +49,7 @@ def vector(value: Any, what: str, size: int | None = None) -> np.ndarray:
     return np.array(np.broadcast_to(array, (size or array.size,)))
 
 
-def number(value: Any, what: str, *, zero_allowed: bool = False) -> np.ndarray:
+def number(value: object, what: str, *, zero_allowed: bool = False) -> np.ndarray:
     """One positive number, as a 0-d array so that changing it compiles nothing."""
     if type(value) is float and 0 < value < np.inf:
         return np.array(value)
@@ -57,7 +59,7 @@ def number(value: Any, what: str, *, zero_allowed: bool = False) -> np.ndarray:
     return array
 
 
-def whole(value: Any, what: str, least: int = 1, most: int | None = None) -> int:
+def whole(value: object, what: str, least: int = 1, most: int | None = None) -> int:
     if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < least:
         raise InputError(f"{what} must be a whole number, {least} or more, not {value!r}.")
     if most is not None and int(value) > most:
@@ -65,7 +67,7 @@ def whole(value: Any, what: str, least: int = 1, most: int | None = None) -> int
     return int(value)
 
 
-def labels(given: Any, size: int, what: str = "labels") -> tuple[Any, ...] | None:
+def labels(given: Iterable[Hashable] | None, size: int, what: str = "labels") -> tuple[Hashable, ...] | None:
     if given is None:
         return None
     names = tuple(name.item() if isinstance(name, np.generic) else name for name in given)
@@ -76,7 +78,7 @@ def labels(given: Any, size: int, what: str = "labels") -> tuple[Any, ...] | Non
     return names
 
 
-def generator(seed: Any) -> np.random.Generator:
+def generator(seed: Seed) -> np.random.Generator:
     try:
         return np.random.default_rng(seed)
     except (TypeError, ValueError):

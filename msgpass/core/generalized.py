@@ -3,33 +3,35 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Iterable, Sequence
 
+import jax
 import jax.numpy as jnp
 import numpy as np
+
+from msgpass.core.types import Array
 
 MOST_ORDERS = 16
 
 
-def with_orders(value: Any, orders: int, fill: float = 0.0) -> Any:
+def with_orders(value: Array, orders: int, fill: float = 0.0) -> jax.Array:
     """Drop the orders past `orders`, or add orders that hold `fill`."""
     if len(value) >= orders:
-        return value[:orders]
+        return value[:orders]  # type: ignore[return-value]
     return jnp.concatenate([value, jnp.full((orders - len(value), *value.shape[1:]), fill, float)])
 
 
-def shift_down(value: Any) -> Any:
+def shift_down(value: Array) -> jax.Array:
     """D: each order takes the value of the one above, and the top becomes 0."""
     return with_orders(value[1:], len(value))
 
 
-def shift_up(value: Any) -> Any:
-    """Dᵀ."""
+def shift_up(value: Array) -> jax.Array:
+    """Dᵀ: each order takes the value of the one below, and order 0 becomes 0."""
     return jnp.concatenate([jnp.zeros_like(value[:1]), value[:-1]])
 
 
-def temporal_root(orders: int, smoothness: Any) -> tuple[Any, Any]:
+def temporal_root(orders: int, smoothness: Array) -> tuple[jax.Array, jax.Array]:
     """Lower triangular W and its inverse, with WᵀW = S⁻¹ for noise of autocorrelation exp(-h² / 4s²).
 
     That noise has a Gaussian spectrum, so Hermite polynomials make its derivatives independent, and no matrix
@@ -48,7 +50,7 @@ def temporal_root(orders: int, smoothness: Any) -> tuple[Any, Any]:
     return counted * root * scale, counted * inverse / scale[:, None]
 
 
-def embed(values: Sequence[Any], times: Sequence[Any], used: Sequence[Any]) -> Any:
+def embed(values: Sequence[jax.Array], times: Sequence[jax.Array | float], used: Sequence[jax.Array]) -> jax.Array:
     """The value and derivatives, at time 0, of the polynomial through the used samples of each channel.
 
     The first sample is always used, and lies at time 0. This is Newton's form, which adds one sample at a time.
@@ -67,7 +69,7 @@ def embed(values: Sequence[Any], times: Sequence[Any], used: Sequence[Any]) -> A
     return jnp.stack([math.factorial(k) * coefficient for k, coefficient in enumerate(polynomial)])
 
 
-def spaced(distances: Any, used: Sequence[Any], least: Any) -> list[Any]:
+def spaced(distances: Iterable[jax.Array], used: Sequence[jax.Array], least: jax.Array) -> list[jax.Array]:
     """`used`, without each sample that lies within `least` of the last one kept. Distances rise from a sample at 0."""
     kept, last = [], jnp.zeros(())
     for distance, use in zip(distances, used):
@@ -76,7 +78,7 @@ def spaced(distances: Any, used: Sequence[Any], least: Any) -> list[Any]:
     return kept
 
 
-def _horner(coefficients: Sequence[Any], time: Any) -> Any:
+def _horner(coefficients: Sequence[jax.Array], time: jax.Array | float) -> jax.Array:
     total = coefficients[-1]
     for coefficient in coefficients[-2::-1]:
         total = total * time + coefficient

@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 import numpy as np
+from numpy.typing import ArrayLike
 
 from msgpass.core import checks
 from msgpass.core.errors import InputError
@@ -12,9 +11,40 @@ from msgpass.core.text import brief
 
 
 class Normal:
-    """A mean with its spread, which is always named: `Normal(1.0, std=2.0)`. Components are independent."""
+    """A Gaussian with independent components: a prior for a value to learn, or the belief about a starting state.
 
-    def __init__(self, mean: Any, *, std: Any = None, variance: Any = None, precision: Any = None) -> None:
+    Parameters
+    ----------
+    mean : array_like
+        The mean, of any shape.
+    std, variance, precision : array_like, optional
+        The spread, given by name in exactly one of these ways: one number above 0, or one for each entry of `mean`.
+
+    Attributes
+    ----------
+    mean, variance, std : ndarray
+        All of one shape.
+
+    Raises
+    ------
+    InputError
+        If the spread is not given exactly once, is not above 0, or does not fit the mean's shape.
+
+    Examples
+    --------
+    >>> import msgpass as mp
+    >>> mp.Normal([1.0, 2.0], std=3.0)
+    Normal([1, 2], variance=[9, 9])
+    """
+
+    def __init__(
+        self,
+        mean: ArrayLike,
+        *,
+        std: ArrayLike | None = None,
+        variance: ArrayLike | None = None,
+        precision: ArrayLike | None = None,
+    ) -> None:
         spreads = {"std": (std, 2), "variance": (variance, 1), "precision": (precision, -1)}
         given = {name: spread for name, spread in spreads.items() if spread[0] is not None}
         if len(given) != 1:

@@ -17,19 +17,15 @@ class Progress:
         self._bar: Any = None
 
     def reach(self, done: int) -> None:
-        """From any thread."""
+        """Show that `done` of the total are finished. Any thread may call this."""
         if time.monotonic() - self._began < _QUIET_SECONDS:
             return
+        from tqdm.auto import tqdm
+
         with _DRAWING:
-            self._show(done)
-
-    def _show(self, done: int) -> None:
-        if self._bar is not None:
+            if self._bar is None:
+                self._bar = tqdm(total=self._total, initial=done, unit=f" {self._unit}", leave=False, disable=None)
             self._bar.update(done - self._bar.n)
-        else:
-            from tqdm.auto import tqdm
-
-            self._bar = tqdm(total=self._total, initial=done, unit=f" {self._unit}", leave=False, disable=None)
 
     def __enter__(self) -> Self:
         return self

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import networkx as nx
 
-from msgpass.core.errors import InputError, about, unknown_name
+from msgpass.core.errors import InputError, about, require_known
 from msgpass.core.ports import Edge
 from msgpass.core.unit import Fields, Unit
 
@@ -17,9 +17,25 @@ VERBS = ("send", "update", "move", "repeat")
 
 
 class Step(NamedTuple):
-    """Units that `send`, `update`, `move` together under the rule, or `repeat` updating and sending until at rest.
+    """One entry of a schedule. `Circuit.schedule` lists them, and `Circuit.with_schedule` takes an edited list.
 
-    A send uses every edge, or only those that leave `ports` and those that go `to` some units.
+    Attributes
+    ----------
+    pass_name : {"forward", "backward"}
+        The pass that it belongs to.
+    verb : {"send", "update", "move", "repeat"}
+        The units send their messages; compute a new value from their inboxes; move together under the rule, over the
+        sample's interval; or repeat updating and sending until they converge.
+    units : tuple of str
+        The units that do so.
+    ports, to : tuple of str, optional
+        Send only from these outputs, or only to these units. By default every outgoing edge is used.
+
+    Examples
+    --------
+    >>> import graphs
+    >>> [step.units for step in graphs.figure("8.7").schedule if step.verb == "move"]
+    [('x0', 'v0')]
     """
 
     pass_name: str
@@ -35,11 +51,11 @@ class Step(NamedTuple):
 
 
 class Arrangement(NamedTuple):
-    """How some units work together."""
+    """The order of messages among some units, such as the sum-product order of the categorical ones."""
 
-    units: Mapping[str, Unit] = {}  # their running forms, each told its place in the graph
+    units: Mapping[str, Unit] = {}  # copies to run in their place, each set up for its position in the graph
     steps: Sequence[Step] = ()  # in each pass, these follow the steps of all other units
-    notes: Callable[[Mapping[str, Fields]], dict[str, Any]] = lambda record: {}  # for the trace that holds `record`
+    notes: Callable[[Mapping[str, Fields]], dict[str, object]] = lambda record: {}  # for the trace that holds `record`
 
 
 class Arranger(Unit):
@@ -82,7 +98,7 @@ def derive(graph: nx.MultiDiGraph) -> list[Step]:
         return [tuple(found[key]) for key in sorted(found)]
 
     def sends(pass_name: str, layer: tuple[str, ...]) -> list[Step]:
-        senders: dict[Any, list[str]] = defaultdict(list)
+        senders: dict[tuple[str, ...] | None, list[str]] = defaultdict(list)
         for name in layer:
             outputs = units[name].outputs
             ports = tuple(port for port in outputs if outputs[port].descends == (pass_name == "backward"))
@@ -101,7 +117,7 @@ def derive(graph: nx.MultiDiGraph) -> list[Step]:
     return sorted([*steps, *arranged.steps], key=lambda step: PASSES.index(step.pass_name))
 
 
-def checked(steps: Iterable[Any], units: Mapping[str, Unit]) -> list[Step]:
+def checked(steps: Iterable[object], units: Mapping[str, Unit]) -> list[Step]:
     """A user's schedule as steps, or the reason why it cannot run."""
     result = []
     for index, entry in enumerate(steps):
@@ -115,23 +131,19 @@ def checked(steps: Iterable[Any], units: Mapping[str, Unit]) -> list[Step]:
     return result
 
 
-def _checked_step(entry: Any, units: Mapping[str, Unit]) -> Step:
+def _checked_step(entry: object, units: Mapping[str, Unit]) -> Step:
     if not isinstance(entry, tuple | list) or len(entry) not in (3, 4, 5):
         raise InputError(f"Expected (pass, verb, units), not {entry!r}.")
     pass_name, verb, names, ports, to = Step(*entry)
     names = (names,) if isinstance(names, str) else tuple(names)
-    if pass_name not in PASSES:
-        raise unknown_name("pass", pass_name, PASSES)
-    if verb not in VERBS:
-        raise unknown_name("verb", verb, VERBS)
+    require_known("pass", pass_name, PASSES)
+    require_known("verb", verb, VERBS)
     to = (to,) if isinstance(to, str) else to
     for name in (*names, *(to or ())):
-        if name not in units:
-            raise unknown_name("unit", name, units)
+        require_known("unit", name, units)
     for name in names:
         if verb == "move" and (not units[name].moving or units[name].role == "source"):
             raise InputError(f"Unit {name!r} has no continuous belief to move.")
         for port in ports or ():
-            if port not in units[name].outputs:
-                raise unknown_name(f"output of {name!r} named", port, units[name].outputs)
+            require_known(f"output of {name!r} named", port, units[name].outputs)
     return Step(pass_name, verb, names, None if ports is None else tuple(ports), None if to is None else tuple(to))

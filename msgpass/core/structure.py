@@ -6,6 +6,7 @@ import functools
 import itertools
 import math
 from collections.abc import Mapping, Sequence
+from types import ModuleType
 from typing import Any, ClassVar, Self, TypeVar
 
 import jax
@@ -13,15 +14,16 @@ import jax.numpy as jnp
 import numpy as np
 
 from msgpass.core.errors import InputError
+from msgpass.core.types import Array
 
 # Each argument of a compiled call costs about as much as copying this many numbers.
 _OWN_ARGUMENT_SIZE = 2048
 _NOTHING = np.zeros(0)
-Key = TypeVar("Key")
+Item = TypeVar("Item")
 
 
 class Structured:
-    """An object whose array attributes are numbers to the compiler, and whose other attributes are structure."""
+    """A JAX pytree of its attributes. Arrays are arguments of compiled code, and all others are compiled in."""
 
     identified_by: ClassVar[list[str]] = []  # adds to those of its base classes. Files store these names
     derived: ClassVar[list[str]] = []  # attributes that follow from the others, and so never identify it
@@ -45,7 +47,7 @@ class Structured:
         return [attributes[name] for name in names], names
 
     @classmethod
-    def _unflatten(cls, names: tuple[str, ...], values: Sequence[Any]) -> Self:
+    def _unflatten(cls, names: tuple[str, ...], values: Sequence[object]) -> Self:
         instance = object.__new__(cls)
         vars(instance).update(zip(names, values))
         return instance
@@ -62,19 +64,19 @@ class Structured:
         vars(self)["_sealed"] = True
         return self
 
-    def __setattr__(self, name: str, value: Any) -> None:
+    def __setattr__(self, name: str, value: object) -> None:
         if "_sealed" in vars(self):
             raise AttributeError(f"A unit in a circuit cannot be changed. Use circuit.with_values(name, {name}=...).")
         super().__setattr__(name, value)
 
 
 class Skeleton:
-    """A tree without its arrays. Trees with equal skeletons share compiled code.
+    """A pytree without the values of its arrays. Trees with equal skeletons share compiled code.
 
     Its numbers travel packed: one vector of all the small arrays, then each large array.
     """
 
-    def __init__(self, tree: Any) -> None:
+    def __init__(self, tree: object) -> None:
         self._layout: Any
         leaves, self._layout = jax.tree.flatten(tree)
         self._places = [index for index, leaf in enumerate(leaves) if isinstance(leaf, np.ndarray | jax.Array)]
@@ -96,7 +98,7 @@ class Skeleton:
         small = sum(size for size in self._sizes if size < _OWN_ARGUMENT_SIZE)
         return [jax.ShapeDtypeStruct((small,), np.float64), *self._large(self.slots)]
 
-    def arrays(self, tree: Any) -> list[Any]:
+    def arrays(self, tree: object) -> list[Array]:
         """The arrays of a tree that has this skeleton."""
         leaves, arrays = self._layout.flatten_up_to(tree), []
         for index, slot in zip(self._places, self.slots):
@@ -107,18 +109,18 @@ class Skeleton:
                 raise InputError(f"A unit's state or message changed shape, from {slot.shape} to {arrays[-1].shape}.")
         return arrays
 
-    def fill(self, arrays: Sequence[Any]) -> Any:
+    def fill(self, arrays: Sequence[Array]) -> Any:
         """The tree that holds these arrays."""
         leaves = list(self._leaves)
         for index, array in zip(self._places, arrays):
             leaves[index] = array
         return self._layout.unflatten(leaves)
 
-    def join(self, arrays: Sequence[Any], xp: Any = jnp) -> list[Any]:
+    def join(self, arrays: Sequence[Array], xp: ModuleType = jnp) -> list[Any]:
         small = [array.ravel() for array, size in zip(arrays, self._sizes) if size < _OWN_ARGUMENT_SIZE]
         return [xp.concatenate([_NOTHING, *small], dtype=float), *self._large(arrays)]
 
-    def split(self, packed: Sequence[Any]) -> list[Any]:
+    def split(self, packed: Sequence[Array]) -> list[Array]:
         small, large, offset, arrays = packed[0], iter(packed[1:]), 0, []
         for slot, size in zip(self.slots, self._sizes):
             if size >= _OWN_ARGUMENT_SIZE:
@@ -128,19 +130,19 @@ class Skeleton:
                 offset += size
         return arrays
 
-    def pack(self, tree: Any, xp: Any = jnp) -> list[Any]:
+    def pack(self, tree: object, xp: ModuleType = jnp) -> list[Any]:
         return self.join(self.arrays(tree), xp)
 
-    def unpack(self, packed: Sequence[Any]) -> Any:
+    def unpack(self, packed: Sequence[Array]) -> Any:
         return self.fill(self.split(packed))
 
-    def _large(self, arrays: Sequence[Any]) -> list[Any]:
+    def _large(self, arrays: Sequence[Item]) -> list[Item]:
         return [array for array, size in zip(arrays, self._sizes) if size >= _OWN_ARGUMENT_SIZE]
 
 
 _slot = functools.lru_cache(1024)(jax.ShapeDtypeStruct)
 
 
-def end_to_end(sizes: Mapping[Key, int]) -> dict[Key, slice]:
+def end_to_end(sizes: Mapping[Item, int]) -> dict[Item, slice]:
     """Where each of some parts lies, once they are joined into one vector."""
     return {key: slice(end - sizes[key], end) for key, end in zip(sizes, itertools.accumulate(sizes.values()))}

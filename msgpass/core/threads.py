@@ -1,4 +1,4 @@
-"""Independent calls of compiled code, which lets go of Python's lock, on all the processor's cores."""
+"""Independent calls of compiled code, run in parallel threads. Compiled code releases the GIL."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ WORTH_THREADS = 2e-3  # seconds of work, which is several times what starting th
 
 
 def on_cores(function: Callable[[Item], Result], items: Sequence[Item], *, worth: bool) -> Iterator[Result]:
-    """The results in order. Calls that have not begun are dropped if the rest are never asked for."""
+    """`map`, in threads if the work is `worth` them. Closing the iterator cancels the calls that have not begun."""
     if not worth or min(CORES, len(items)) < 2:
         yield from map(function, items)
         return

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 import numpy as np
 
 from msgpass.core import checks
@@ -18,7 +16,7 @@ class Clock:
     says how long their median interval is.
     """
 
-    def __init__(self, dt: float | None, times: Any, *, row_numbers: bool = False) -> None:
+    def __init__(self, dt: float | None, times: object, *, row_numbers: bool = False) -> None:
         stamps = None if times is None else dates.as_stamps(times)
         if dt is not None and times is not None and stamps is None and not row_numbers:
             raise InputError("Give dt or times, not both: times already fix every interval.")
@@ -47,7 +45,7 @@ class Clock:
         if stamps is not None:
             self.dates = dates.Dates(stamps, f"{1 / scale:g} {unit}{'s' * (f'{1 / scale:g}' != '1')}")
 
-    def is_usual(self, interval: Any, time: Any) -> Any:
+    def is_usual(self, interval: float | np.ndarray, time: float) -> bool | np.ndarray:
         """Equal to `dt` but for the rounding of time stamps near `time`."""
         return abs(interval - self.dt) <= 1e-12 * self.dt + 1e-15 * time
 
@@ -60,7 +58,7 @@ class Clock:
         return self.times
 
 
-def out_of_order(sample: int, time: Any, before: Any) -> InputError:
+def out_of_order(sample: int, time: object, before: object) -> InputError:
     now, then = (f"{stamp:.15g}" if isinstance(stamp, float) else stamp for stamp in (time, before))
     fault = f"repeats the time {now}" if time == before else f"at time {now} is out of order, after {then}"
     return InputError(f"times must increase, but sample {sample} {fault}. Sort the samples, and merge repeats.")

@@ -62,7 +62,7 @@ def count(stamps: pd.Index) -> tuple[np.ndarray, str]:
 
 
 def later_dates(dates: Dates | None, horizon: int) -> Dates | None:
-    """Those of a forecast."""
+    """The dates of the `horizon` samples that follow a record."""
     if dates is None or len(dates.stamps) < 2:
         return None
     return dates._replace(stamps=_following(dates.stamps, horizon))

@@ -12,8 +12,9 @@ import numpy as np
 
 from msgpass.core import checks
 from msgpass.core.errors import InputError, listing, unknown_name
+from msgpass.core.types import Seed
 from msgpass.core.unit import Unit
-from msgpass.data import frames, records
+from msgpass.data import Times, frames, records
 from msgpass.data.clock import Clock, out_of_order
 
 # Rows are plain lists: each NumPy call on a few numbers costs a tenth of a whole step.
@@ -27,13 +28,13 @@ _BLOCK = 256  # samples of noise that are drawn together
 _UNSTATED_DT = 10.0  # how many times longer or shorter than the default dt a first stamped interval may be
 
 
-class Inlet:
-    """Encodes one unit's samples. Each comes with whether it has gaps."""
+class _SampleEncoder:
+    """Encodes one unit's samples as (numbers, whether any is missing). Plain numbers and known labels skip NumPy."""
 
     def __init__(self, name: str, unit: Unit) -> None:
         self._name, self._unit, self._width = name, unit, unit.width
         self._keeps_numbers = hasattr(unit.encode, "keeps_numbers")
-        self._labels: dict[Any, tuple[Row, bool]] = {}
+        self._labels: dict[tuple[type, object], tuple[Row, bool]] = {}
         self.blank = self._with_gaps(np.full((1, unit.width), np.nan))
 
     def encode(self, value: Any, sample: int) -> tuple[Row, bool]:
@@ -55,7 +56,7 @@ class Inlet:
             return self._labels[kind, value]
         return self._checked(value, sample)
 
-    def _checked(self, value: Any, sample: int) -> tuple[Row, bool]:
+    def _checked(self, value: object, sample: int) -> tuple[Row, bool]:
         record = value.to_frame().T if frames.is_pandas(value) and value.ndim == 1 else [value]
         return self._with_gaps(records.encode({self._name: self._unit}, {self._name: record}, sample)[self._name])
 
@@ -64,10 +65,10 @@ class Inlet:
         return encoded[0].tolist(), gaps is not None and bool(gaps.any())
 
 
-class Draws:
+class _NoiseRows:
     """The random data of a unit that makes its own. The seed and a sample's number fix its row."""
 
-    def __init__(self, unit: Unit, dt: float, seed: Any) -> None:
+    def __init__(self, unit: Unit, dt: float, seed: Seed) -> None:
         self._unit, self._dt, self._seed = unit, dt, seed
         self.rewind()
 
@@ -83,17 +84,19 @@ class Draws:
 
 
 class Feed:
-    """Turns each sample into a row: every unit's data, then the clock."""
+    """Turns each sample into a row: the data of every unit that takes any (`takers`), then the clock."""
 
-    def __init__(self, takers: Mapping[str, Unit], dt: float | None, times: Any, lookahead: int, seed: Any) -> None:
+    def __init__(
+        self, takers: Mapping[str, Unit], dt: float | None, times: Times, lookahead: int, seed: int | None
+    ) -> None:
         self.takers, self.lookahead = takers, lookahead
         self._clock = Clock(dt, None) if times is None else Clock(None, Clock(dt, times).times)
         self.dt, self.times = self._clock.dt, self._clock.times
         self.stated_dt = self.dt if dt is not None and times is None else None
         self.time_column = sum(unit.width for unit in takers.values())
         self.seed: Any = np.random.SeedSequence().entropy if seed is None else checks.whole(seed, "seed", least=0)
-        self._inlets = {name: Inlet(name, unit) for name, unit in takers.items()}
-        draws = {name: Draws(unit, self.dt, self.seed) for name, unit in takers.items()}
+        self._encoders = {name: _SampleEncoder(name, unit) for name, unit in takers.items()}
+        draws = {name: _NoiseRows(unit, self.dt, self.seed) for name, unit in takers.items()}
         self._draws = {name: draw for name, draw in draws.items() if draw.blocks is not None}
         self._required = [name for name, unit in takers.items() if unit.required and not unit.sensory]
         self.reset()
@@ -111,23 +114,23 @@ class Feed:
         return self.blank()
 
     def blank(self) -> Row:
-        blank = [value for inlet in self._inlets.values() for value in inlet.blank[0]]
+        blank = [value for encoder in self._encoders.values() for value in encoder.blank[0]]
         return [*blank, 0.0, self.dt, False, 0] * (1 + self.lookahead)
 
-    def encode(self, data: Mapping[str, Any], time: float | None) -> Row:
+    def encode(self, data: Mapping[str, object], time: float | None) -> Row:
         count = self.count
         for name in data:
-            if name not in self._inlets:
-                raise unknown_name("unit that takes data named", name, self._inlets)
+            if name not in self._encoders:
+                raise unknown_name("unit that takes data named", name, self._encoders)
         if not count and (absent := [name for name in self._required if data.get(name) is None]):
             raise InputError(f"The first sample needs a value for {listing(absent)}.")
         row: Row = []
         regular = True
-        for name, inlet in self._inlets.items():
+        for name, encoder in self._encoders.items():
             if (value := data.get(name)) is not None:
-                numbers, gaps = inlet.encode(value, count)
+                numbers, gaps = encoder.encode(value, count)
             else:
-                numbers, gaps = (self._draws[name].row(count), False) if name in self._draws else inlet.blank
+                numbers, gaps = (self._draws[name].row(count), False) if name in self._draws else encoder.blank
             row += numbers
             regular = regular and not gaps
         if time is None and self.times is None:

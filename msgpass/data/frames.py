@@ -5,24 +5,24 @@ from __future__ import annotations
 import functools
 import sys
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, TypeGuard
 
 from msgpass.core import checks
 from msgpass.core.errors import InputError, about, listing, unknown_name
 from msgpass.core.unit import Unit
-from msgpass.data import dates
+from msgpass.data import Record, Times, dates
 from msgpass.data.clock import Clock
 
 if TYPE_CHECKING:
     import pandas as pd
 
 
-def is_pandas(value: Any) -> bool:
+def is_pandas(value: object) -> TypeGuard[pd.Series | pd.DataFrame]:
     pd = sys.modules.get("pandas")  # nothing can be a frame before pandas is imported
     return pd is not None and isinstance(value, pd.Series | pd.DataFrame)
 
 
-def by_unit(takers: Mapping[str, Unit], data: Any) -> Any:
+def by_unit(takers: Mapping[str, Unit], data: Record) -> Record:
     """A frame's columns under the units or channels that they are named after; failing that, all for the one sensor."""
     if not is_pandas(data):
         return data
@@ -46,16 +46,17 @@ def by_unit(takers: Mapping[str, Unit], data: Any) -> Any:
     return {sensors[0]: data}
 
 
-def in_order(record: Any, labels: Sequence[Any] | None) -> Any:
+def in_order(record: object, labels: Sequence[object] | None) -> object:
     """A frame whose columns bear a unit's labels is read by name, not by place."""
     if labels and is_pandas(record) and record.ndim == 2 and set(labels) <= set(record):
         return record[list(labels)]
     return record
 
 
-def aligned(data: Mapping[str, Any]) -> tuple[Mapping[str, Any], pd.Index | None]:
-    """The records on one index, which is None unless it tells times. A record is missing at the times that it lacks."""
-    indexes = {name: record.index for name, record in data.items() if is_pandas(record) and _tells_time(record.index)}
+def aligned(data: Mapping[str, object]) -> tuple[Mapping[str, object], pd.Index | None]:
+    """An outer join of the records by time, and its index; None if no record has an index of times."""
+    timed = {name: record for name, record in data.items() if is_pandas(record) and _tells_time(record.index)}
+    indexes = {name: record.index for name, record in timed.items()}
     index = next(iter(indexes.values()), None)
     if all(other.equals(index) for other in indexes.values()):
         return data, index
@@ -69,7 +70,7 @@ def aligned(data: Mapping[str, Any]) -> tuple[Mapping[str, Any], pd.Index | None
         index = functools.reduce(lambda left, right: left.union(right), rounded.values())
     except TypeError as error:
         raise InputError(f"The indexes of {listing(indexes)} cannot be merged: {error}.") from None
-    return {**data, **{name: data[name].set_axis(own).reindex(index) for name, own in rounded.items()}}, index
+    return {**data, **{name: timed[name].set_axis(own).reindex(index) for name, own in rounded.items()}}, index
 
 
 def clock_of(index: pd.Index, dt: float | None) -> Clock:
@@ -87,7 +88,7 @@ def clock_of(index: pd.Index, dt: float | None) -> Clock:
     return clock
 
 
-def require_one_unit(records: Sequence[Any], times: Sequence[Any] | None) -> None:
+def require_one_unit(records: Sequence[Record], times: Sequence[Times] | None) -> None:
     """Records whose dates would be counted in different units cannot share a model's rates."""
     units: dict[str, int] = {}
     for number, record in enumerate(records):
@@ -104,7 +105,7 @@ def require_one_unit(records: Sequence[Any], times: Sequence[Any] | None) -> Non
 
 
 def _tells_time(index: pd.Index) -> bool:
-    """Rows that are merely numbered from 0, or named, do not."""
+    """Whether an index holds times. The default row numbers and text labels do not."""
     if index.dtype.kind in "iu":
         return index.name is not None or not index.equals(sys.modules["pandas"].RangeIndex(len(index)))
     return index.dtype.kind == "f" or dates.as_stamps(index) is not None

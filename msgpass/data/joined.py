@@ -11,17 +11,21 @@ import numpy as np
 
 from msgpass.core.errors import InputError, about
 from msgpass.core.unit import Unit
+from msgpass.data import Record, Times
 from msgpass.data.batch import Batch
 from msgpass.data.records import POSITION, Records, Streams
 
 
 class Joined(Streams):
-    """`positions` holds each sample's number in its own record. `dt` is NaN unless all records have the same."""
+    """All the records of a batch as one.
 
-    def __init__(self, takers: Mapping[str, Unit], batch: Batch, dt: float | None, times: Any) -> None:
+    `positions` holds each sample's number in its own record. `dt` is NaN unless all records have the same.
+    """
+
+    def __init__(self, takers: Mapping[str, Unit], batch: Batch, dt: float | None, times: Times) -> None:
         whole = _all_at_once(takers, batch, dt) if times is None and batch.times is None else None
-        parts = [whole] if whole else records_in(takers, batch, dt, times)
-        counts = [len(next(iter(one.values()))) for one in batch.records] if whole else [one.count for one in parts]
+        parts = [whole[0]] if whole else records_in(takers, batch, dt, times)
+        counts = whole[1] if whole else [one.count for one in parts]
         self.bounds = [0, *itertools.accumulate(counts)]
         self.count = self.bounds[-1]
         self.positions = np.arange(0.0, self.count) - np.repeat(self.bounds[:-1], counts)
@@ -37,7 +41,7 @@ class Joined(Streams):
         return super().for_loop() | {POSITION: self.positions[:, None]}
 
 
-def records_in(takers: Mapping[str, Unit], batch: Any, dt: float | None, times: Any) -> list[Records]:
+def records_in(takers: Mapping[str, Unit], batch: Record | Batch, dt: float | None, times: Times) -> list[Records]:
     """One record, or those of a `Batch`."""
     if not isinstance(batch, Batch):
         return [Records(takers, batch, dt, times)]
@@ -48,23 +52,24 @@ def records_in(takers: Mapping[str, Unit], batch: Any, dt: float | None, times: 
     return found
 
 
-def _all_at_once(takers: Mapping[str, Unit], batch: Batch, dt: float | None) -> Records | None:
-    """Alike arrays or lists are checked as one record. None if they differ, or if one needs an error of its own."""
+def _all_at_once(takers: Mapping[str, Unit], batch: Batch, dt: float | None) -> tuple[Records, Sequence[int]] | None:
+    """The records as one, checked in one call, and their lengths. None if they differ in form, or any is invalid."""
     first = batch.records[0]
     if any(type(record) is not dict or record.keys() != first.keys() for record in batch.records):
         return None
-    data, lengths = {}, set()
+    data: dict[str, Any] = {}
+    lengths = set()
     for name in first:
-        parts = [record[name] for record in batch.records]
+        parts: list[Any] = [record[name] for record in batch.records]
         if all(type(part) is list for part in parts):
             data[name] = list(itertools.chain.from_iterable(parts))
         elif all(type(part) is np.ndarray for part in parts) and _are_alike(parts):
-            data[name] = np.concatenate(parts)  # type: ignore[assignment]
+            data[name] = np.concatenate(parts)
         else:
             return None
         lengths.add(tuple(map(len, parts)))
     with contextlib.suppress(InputError):
-        return Records(takers, data, dt, None) if len(lengths) == 1 else None
+        return (Records(takers, data, dt, None), lengths.pop()) if len(lengths) == 1 else None
     return None
 
 

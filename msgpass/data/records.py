@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from typing import Any
 
 import numpy as np
 
-from msgpass.core.errors import InputError, about, listing, unknown_name
+from msgpass.core.errors import InputError, about, listing, require_known
 from msgpass.core.unit import Unit
-from msgpass.data import frames
+from msgpass.data import Record, Times, frames
 from msgpass.data.clock import Clock
 from msgpass.data.dates import Dates
 from msgpass.data.rows import repeated
@@ -18,19 +17,14 @@ CLOCK = ""  # the stream of (time, interval, regular), and the record of the fre
 POSITION = "/position"  # in a batch, the stream of each sample's number in its own record
 
 
-def encode(takers: Mapping[str, Unit], data: Mapping[str, Any], first: int = 0) -> dict[str, np.ndarray]:
+def encode(takers: Mapping[str, Unit], data: Mapping[str, object], first: int = 0) -> dict[str, np.ndarray]:
+    """Check the data of `takers`, the units that take any. `first` numbers the first sample, for error messages."""
     encoded = {}
     for name, record in data.items():
-        if name not in takers:
-            raise unknown_name("unit that takes data named", name, takers)
+        require_known("unit that takes data named", name, takers)
         with about(f"Unit {name!r}"):
             encoded[name] = takers[name].encode(frames.in_order(record, takers[name].labels), first)
     return encoded
-
-
-def gaps_in(takers: Mapping[str, Unit], streams: Mapping[str, np.ndarray]) -> np.ndarray | None:
-    found = [gaps for name, unit in takers.items() if (gaps := unit.gaps(streams[name])) is not None]
-    return np.any(found, axis=0) if found else None
 
 
 class Streams:
@@ -62,14 +56,14 @@ class Streams:
 class Records(Streams):
     """One record for each unit that takes data."""
 
-    def __init__(self, takers: Mapping[str, Unit], data: Any, dt: float | None, times: Any) -> None:
+    def __init__(self, takers: Mapping[str, Unit], data: Record, dt: float | None, times: Times) -> None:
         data = frames.by_unit(takers, data)
         if not isinstance(data, Mapping) or not data:
             example = next(iter(takers), "y")
             raise InputError(f"Give the data as a dict from unit name to record, such as {{{example!r}: values}}.")
-        data, index = frames.aligned(data)
+        aligned, index = frames.aligned(data)
         self.clock = Clock(dt, times) if times is not None or index is None else frames.clock_of(index, dt)
-        given = encode(takers, data)
+        given = encode(takers, aligned)
         if absent := [name for name, unit in takers.items() if unit.required and name not in given]:
             raise InputError(f"The data hold no record for {listing(absent)}. Mark missing samples with NaN or None.")
         lengths = {name: len(record) for name, record in given.items()}
@@ -82,9 +76,8 @@ class Records(Streams):
             name: given[name] if name in given else repeated(np.nan, self.count, unit.width)
             for name, unit in takers.items()
         }
-        self.dt, gaps, uneven = self.clock.dt, gaps_in(takers, self.streams), self.clock.intervals
-        self.steady = gaps is None and uneven is None
+        gaps = [found for name, unit in takers.items() if (found := unit.gaps(self.streams[name])) is not None]
+        self.dt, uneven = self.clock.dt, self.clock.intervals
+        self.steady = not gaps and uneven is None
         self.intervals = repeated(self.dt, self.count) if uneven is None else uneven
-        self.regular = (
-            repeated(1.0, self.count) if self.steady else (self.intervals == self.dt) & (gaps is None or ~gaps)
-        )
+        self.regular = repeated(1.0, self.count) if self.steady else (self.intervals == self.dt) & ~np.any(gaps, axis=0)

@@ -12,7 +12,7 @@ _ALIGNMENT = 64  # bytes
 
 
 def copy_rows(target: np.ndarray, source: np.ndarray) -> None:
-    """Between blocks of one shape. NumPy starts a new inner loop for each row, which costs more than copying it."""
+    """`target[...] = source`, faster for short strided rows, for each of which NumPy starts a new inner loop."""
     if source.ndim != 2 or len(source) < _FEW_ROWS or (source.flags.c_contiguous and target.flags.c_contiguous):
         target[...] = source
     elif source.shape[1] <= _NARROW:
@@ -32,7 +32,7 @@ def copied(source: np.ndarray) -> np.ndarray:
 
 
 def fill(target: np.ndarray, blocks: Sequence[np.ndarray], first: int = 0) -> None:
-    """With the rows of some blocks, side by side, from row `first` on. One that ends early repeats its last row."""
+    """Copy the blocks side by side, from their row `first` on. A block that ends early repeats its last row."""
     column = 0
     for block in blocks:
         part, rows = target[:, column : (column := column + block.shape[1])], block[first : first + len(target)]
@@ -48,7 +48,7 @@ def side_by_side(blocks: Sequence[np.ndarray], count: int) -> np.ndarray:
 
 
 def repeated(value: float, *shape: int) -> np.ndarray:
-    """Read-only, and takes no memory."""
+    """A read-only array of one value, which takes no memory."""
     return np.ndarray(shape, float, np.float64(value).tobytes(), strides=(0,) * len(shape))
 
 

@@ -14,7 +14,29 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True, repr=False)
 class Comparison:
-    """Models by name, best first. Probabilities assume that one of them made the data."""
+    """Models ranked by their evidence, from `compare` or `reductions`. It prints as a table.
+
+    Attributes
+    ----------
+    log_evidence : dict of str to float
+        By model, best first.
+    probability : dict of str to float
+        The posterior probability of each model, given that one of them made the data.
+    fits : dict of str to Fit
+        The fit of each model.
+    best : str
+        The most probable model.
+
+    Examples
+    --------
+    >>> import graphs, msgpass as mp
+    >>> def mean_near(guess):
+    ...     level = graphs.Level(g=lambda m: m, params={"m": mp.Normal([guess], std=1.0)})
+    ...     return graphs.hierarchy([level], orders=1)
+    >>> ranking = mp.compare({"zero": mean_near(0.0), "two": mean_near(2.0)}, {"y": [1.0, 2.0, 3.0]})
+    >>> ranking.best, round(ranking.probability["two"], 2)
+    ('two', 0.82)
+    """
 
     log_evidence: dict[str, float]
     probability: dict[str, float]
@@ -25,6 +47,13 @@ class Comparison:
         return next(iter(self.probability))
 
     def to_pandas(self) -> pd.DataFrame:
+        """Convert to a table.
+
+        Returns
+        -------
+        pandas.DataFrame
+            A row for each model, with the columns `log_evidence` and `probability`.
+        """
         import pandas as pd
 
         return pd.DataFrame({"log_evidence": self.log_evidence, "probability": self.probability}).rename_axis("model")

@@ -7,29 +7,64 @@ import contextlib
 import functools
 import itertools
 from collections.abc import Callable, Mapping
-from typing import Any
+from typing import Concatenate, ParamSpec, Protocol, cast, overload
 
+from msgpass.circuit import Circuit
 from msgpass.core.errors import InputError, Interrupted, MsgpassError, StoppedError, about
 from msgpass.core.unit import Unit
+from msgpass.data import Record, Times
 from msgpass.data.batch import Batch
 from msgpass.data.dates import Dates
 from msgpass.data.joined import Joined
 from msgpass.data.records import Records, Streams
 from msgpass.results.trace import Recorded, Trace
 
+Options = ParamSpec("Options")
+
 
 class Traces(list[Trace]):
-    """One trace for each record of a `Batch`."""
+    """A list with one `Trace` for each record of a `Batch`.
+
+    Parameters
+    ----------
+    iterable : iterable of Trace
+        As for `list`.
+
+    Attributes
+    ----------
+    log_evidence : float
+        The sum over the records.
+
+    Examples
+    --------
+    >>> import graphs, msgpass as mp
+    >>> weather = graphs.hmm([[0.9, 0.2], [0.1, 0.8]], [[0.7, 0.3], [0.3, 0.7]], states=["wet", "dry"])
+    >>> traces = mp.run(weather, mp.Batch([{"o": [0, 0, 1]}, {"o": [1, 1]}]))
+    >>> [round(trace.log_evidence, 2) for trace in traces], round(traces.log_evidence, 2)
+    ([-2.12, -1.38], -3.5)
+    """
 
     @property
     def log_evidence(self) -> float:
         return sum(trace.log_evidence for trace in self)
 
 
+class _TracePerRecord(Protocol[Options]):
+    @overload
+    def __call__(self, circuit: Circuit, data: Batch, *more: Options.args, **named: Options.kwargs) -> Traces: ...
+    @overload
+    def __call__(self, circuit: Circuit, data: Record, *more: Options.args, **named: Options.kwargs) -> Trace: ...
+
+
+def trace_per_record(call: Callable[Concatenate[Circuit, Batch, Options], Trace | Traces]) -> _TracePerRecord[Options]:
+    """Tell type checkers that a call gives a `Trace` for one record, and `Traces` for a `Batch`."""
+    return cast(_TracePerRecord[Options], call)
+
+
 def each_record(
-    infer: Callable[[Records], Trace], takers: Mapping[str, Unit], data: Any, dt: float | None, times: Any
+    infer: Callable[[Records], Trace], takers: Mapping[str, Unit], data: Record | Batch, dt: float | None, times: Times
 ) -> Trace | Traces:
-    """Of one record, or of those of a `Batch` one by one."""
+    """Apply `infer` to one record, or to those of a `Batch` one by one."""
     if not isinstance(data, Batch):
         return infer(Records(takers, data, dt, times))
     traces = Traces()
@@ -44,10 +79,10 @@ def each_record(
 
 
 class Inference:
-    """A call that can take the records of a batch end to end, which spares it a start for each."""
+    """A filter or smoother that can take the records of a batch end to end, in one compiled call."""
 
     def trace(self, data: Streams) -> Trace:
-        """Of one `Records`, or of the `Joined` ones that `can_join` accepts."""
+        """Infer from one `Records`, or from `Joined` ones that `can_join` accepts."""
         raise NotImplementedError
 
     def can_join(self, joined: Joined) -> bool:
@@ -57,7 +92,7 @@ class Inference:
         """A group of fields that `trace` left until they are read."""
         raise NotImplementedError
 
-    def over(self, takers: Mapping[str, Unit], data: Any, dt: float | None, times: Any) -> Trace | Traces:
+    def over(self, takers: Mapping[str, Unit], data: Record | Batch, dt: float | None, times: Times) -> Trace | Traces:
         # If any record fails, they are run one by one, so that the error names it and those before it are kept.
         with contextlib.suppress(InputError, StoppedError):
             joined = Joined(takers, data, dt, times) if isinstance(data, Batch) else None
@@ -76,7 +111,7 @@ class Inference:
         return self._split(joined, trace) if trace.notes.get("converged", True) is not False else None
 
     def _split(self, joined: Joined, trace: Trace, unfinished: int = 0) -> Traces:
-        """The records that the trace has finished, and as much as it has of some that follow."""
+        """Split the trace by record: those that it has finished, and then `unfinished` more that are cut short."""
         done = len(trace)
         count = bisect.bisect_right(joined.bounds, done) - 1 + unfinished
 
@@ -84,10 +119,10 @@ class Inference:
             return self.later(joined.cut(rows), group)
 
         spans = zip(itertools.pairwise(joined.bounds[: count + 1]), joined.dates_by_record)
-        return Traces([_Part(trace, slice(first, min(end, done)), dates, compute) for (first, end), dates in spans])
+        return Traces(_TraceSlice(trace, slice(first, min(end, done)), dates, compute) for (first, end), dates in spans)
 
 
-class _Part(Trace):
+class _TraceSlice(Trace):
     """Some rows of a trace. They are cut only when read, since a batch may hold many thousands of short records."""
 
     def __init__(self, whole: Trace, rows: slice, dates: Dates | None, compute: Callable[..., Recorded]) -> None:
@@ -105,7 +140,7 @@ class _Part(Trace):
     def _later(self) -> dict[str, Callable[[], Recorded]]:  # type: ignore[override]
         return {group: functools.partial(self._compute_rows, self._rows, group) for group in self._whole._later}
 
-    def __reduce__(self) -> Any:
-        """Alone, without the other records."""
+    def __reduce__(self) -> tuple[Callable[..., Trace], tuple[object, ...]]:
+        """Pickle it as a plain trace, without the other records."""
         own = {name: getattr(self, name) for name in ("free_energy", "times", "intervals", "method", "notes", "dates")}
         return functools.partial(Trace, **own), (self.units, self.all_fields())

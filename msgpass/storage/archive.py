@@ -11,31 +11,29 @@ import math
 import os
 import zipfile
 from collections.abc import Callable, Mapping
-from typing import Any
+from typing import IO, Any
 
 import jax
 import numpy as np
 
-from msgpass.core.errors import InputError
+from msgpass.core.errors import StorageError
 from msgpass.storage.atomic import whole_file
 
 FORMAT = 2
 _MANIFEST, _ARRAYS = "manifest.json", "arrays.bin"
-_KINDS = "biuf"  # of array
+_KINDS = "biuf"  # the NumPy kinds of array that a file may hold
+
+Saved = dict[str, Any]  # a description, as it is read back from a file
 
 
-class StorageError(InputError):
-    """A file that cannot be loaded, or a value that cannot be saved."""
-
-
-def write(path: str | os.PathLike[str], kind: str, content: Any) -> None:
+def write(path: str | os.PathLike[str], kind: str, content: object) -> None:
     with whole_file(path) as draft, zipfile.ZipFile(draft, "w") as archive:
         with archive.open(_ARRAYS, "w", force_zip64=True) as file:
             encoded = _Encoder(file).encode(content)
         archive.writestr(_MANIFEST, json.dumps({"msgpass": FORMAT, "kind": kind, "content": encoded}))
 
 
-def read(path: str | os.PathLike[str], upgrade: Callable[[str, Any], None] | None = None) -> tuple[str, Any]:
+def read(path: str | os.PathLike[str], upgrade: Callable[[str, Saved], None] | None = None) -> tuple[str, Any]:
     """The kind of thing that the file holds, and its content. `upgrade` is given both first, if the format is 1."""
     try:
         file = open(path, "rb")  # noqa: SIM115
@@ -60,7 +58,7 @@ def read(path: str | os.PathLike[str], upgrade: Callable[[str, Any], None] | Non
 
 def _read(archive: zipfile.ZipFile) -> tuple[int, str, Any]:
     def member(name: str) -> bytes:
-        if archive.getinfo(name).compress_type != zipfile.ZIP_STORED:  # so a file cannot grow in memory
+        if archive.getinfo(name).compress_type != zipfile.ZIP_STORED:  # a compressed member could exhaust the memory
             raise _foreign()
         return archive.read(name)
 
@@ -79,10 +77,10 @@ def _foreign() -> StorageError:
 
 
 class _Encoder:
-    def __init__(self, file: Any) -> None:
+    def __init__(self, file: IO[bytes]) -> None:
         self._file, self._offset = file, 0
 
-    def encode(self, value: Any) -> Any:
+    def encode(self, value: object) -> object:
         if isinstance(value, np.ndarray | jax.Array) and value.dtype.kind in _KINDS:
             array = np.asarray(value, value.dtype.newbyteorder("<"))
             self._file.write(array.tobytes())

@@ -12,7 +12,7 @@ from pathlib import Path
 from msgpass.core.errors import InputError
 
 
-def check_target(path: Path, inputs: Iterable[Path] = ()) -> None:
+def _check_target(path: Path, inputs: Iterable[Path]) -> None:
     """Refuse a path that cannot be written, or that is one of the inputs under any name."""
     if not path.resolve().parent.is_dir():
         raise InputError(f"Cannot write {path}: there is no folder {path.parent}.")
@@ -28,7 +28,7 @@ def check_target(path: Path, inputs: Iterable[Path] = ()) -> None:
 @contextmanager
 def whole_file(path: str | os.PathLike[str], inputs: Iterable[Path] = ()) -> Iterator[Path]:
     """Gives a draft path of the same name. The draft takes the place of `path` only if the block succeeds."""
-    check_target(Path(path), inputs)
+    _check_target(Path(path), inputs)
     target = Path(path).resolve()  # a link keeps pointing at the file
     try:
         drafts = tempfile.TemporaryDirectory(prefix=".msgpass-", dir=target.parent)

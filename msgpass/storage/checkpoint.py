@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, TypeVar
 
 import jax
 import numpy as np
@@ -17,13 +17,15 @@ from msgpass.engine.rule import Rule
 from msgpass.rules.learners.ideal import IdealLearner
 from msgpass.rules.learners.local import LocalLearner
 from msgpass.storage import identity, migration, rules
-from msgpass.storage.archive import StorageError
+from msgpass.storage.archive import Saved, StorageError
+
+Tree = TypeVar("Tree")
 
 _PLAIN = ("order", "sample", "time", "next_pass", "unsent", "idle", "observed", "last_observed_at")
 
 
-def describe(scheduler: Scheduler) -> dict[str, Any]:
-    position, feed = scheduler.position, scheduler.feed
+def describe(scheduler: Scheduler) -> dict[str, object]:
+    position, feed, places = scheduler.position, scheduler.feed, _places(scheduler)
     return {
         "circuit": identity.describe(scheduler.circuit),
         "rule": rules.describe(scheduler.rule) | migration.mark_of(scheduler.rule),
@@ -32,19 +34,16 @@ def describe(scheduler: Scheduler) -> dict[str, Any]:
         "seed": feed.seed,
         **{name: getattr(position, name) for name in _PLAIN},
         "steps_done": identity.plain_steps(scheduler.schedule[: position.steps_done]) if position.next_pass else None,
-        "waiting": [
-            {name: np.array(row[place], float) for name, place in _places(scheduler).items()}
-            for row in position.waiting
-        ],
+        "waiting": [{name: np.array(row[place], float) for name, place in places.items()} for row in position.waiting],
         "state": {part: _arrays(tree) for part, tree in _parts(position.state, scheduler).items()},
     }
 
 
-def rebuild(saved: Mapping[str, Any], circuit: Circuit, rule: Rule | None) -> Scheduler:
+def rebuild(saved: Saved, circuit: Circuit, rule: Rule | None) -> Scheduler:
     identity.require_same(saved["circuit"], circuit)
     if rule is None and "values" in saved["rule"] and isinstance(circuit.rule, Rule):
         rule = circuit.rule
-    rule = _as_it_ran(migration.resumed_rule(saved["rule"], rule), saved["state"].get(("learning",), {}))
+    rule = _with_saved_learner(migration.resumed_rule(saved["rule"], rule), saved["state"].get(("learning",), {}))
     scheduler = Scheduler(circuit, saved["dt"], times=saved["times"], rule=rule, seed=saved["seed"])
     steps, done = identity.plain_steps(scheduler.schedule), saved["steps_done"]
     if done is not None and done != steps[: len(done)]:
@@ -55,7 +54,7 @@ def rebuild(saved: Mapping[str, Any], circuit: Circuit, rule: Rule | None) -> Sc
     parts = {part: _filled(tree, saved["state"].get(part, {}), part) for part, tree in _parts(start, scheduler).items()}
     state = start._replace(
         units={name: parts["unit", name] for name in start.units},
-        messages=[parts["edge", *key] for key in identity.edge_keys(scheduler.circuit.edges())],
+        messages=[parts["edge", *key] for key in identity.edges_by_key(scheduler.circuit)],
         **{part[0]: tree for part, tree in parts.items() if len(part) == 1},
     )
     scheduler.position = Position(
@@ -67,10 +66,10 @@ def rebuild(saved: Mapping[str, Any], circuit: Circuit, rule: Rule | None) -> Sc
     return scheduler
 
 
-def _as_it_ran(rule: Rule, evidence: Mapping[str, np.ndarray]) -> Rule:
-    """With the learner whose memory the file holds, even where a new run would be given another, or be refused."""
-    rule, is_ideal = rule.copy(), any(path.startswith("observer") for path in evidence)
-    rule.is_resumed, rule.learner = True, (IdealLearner() if is_ideal else LocalLearner()) if evidence else None
+def _with_saved_learner(rule: Rule, memory: Mapping[str, np.ndarray]) -> Rule:
+    """The rule with the learner whose memory was saved, even if a new run would get another or be refused."""
+    rule, is_ideal = rule.copy(), any(path.startswith("observer") for path in memory)
+    rule.is_resumed, rule.learner = True, (IdealLearner() if is_ideal else LocalLearner()) if memory else None
     return rule
 
 
@@ -81,7 +80,8 @@ def _places(scheduler: Scheduler) -> dict[str, slice]:
 
 
 def _parts(state: RunState, scheduler: Scheduler) -> dict[tuple[Any, ...], Any]:
-    keys = identity.edge_keys(scheduler.circuit.edges())
+    """The run state in pieces, under keys that do not depend on how the circuit was compiled."""
+    keys = identity.edges_by_key(scheduler.circuit)
     return (
         {("unit", name): fields for name, fields in state.units.items()}
         | {("edge", *key): message for key, message in zip(keys, state.messages)}
@@ -89,16 +89,16 @@ def _parts(state: RunState, scheduler: Scheduler) -> dict[tuple[Any, ...], Any]:
     )
 
 
-def _path(keys: Any) -> str:
+def _path(keys: jax.tree_util.KeyPath) -> str:
     return jax.tree_util.keystr(keys, simple=True, separator=".")
 
 
-def _arrays(tree: Any) -> dict[str, np.ndarray]:
+def _arrays(tree: object) -> dict[str, np.ndarray]:
     return {_path(keys): leaf for keys, leaf in jax.tree.leaves_with_path(tree) if isinstance(leaf, np.ndarray)}
 
 
-def _filled(start: Any, saved: Mapping[str, np.ndarray], part: tuple[Any, ...]) -> Any:
-    """A field that a later version adds begins at its starting value, and one that it drops is passed over."""
+def _filled(start: Tree, saved: Mapping[str, np.ndarray], part: tuple[object, ...]) -> Tree:
+    """`start` with the saved arrays. A field that the file lacks keeps its start; an extra one is ignored."""
     arrays = _arrays(start)
     renamed = arrays.keys() - saved.keys() and saved.keys() - arrays.keys()
     if renamed or any(saved[path].shape != array.shape for path, array in arrays.items() if path in saved):

@@ -6,9 +6,6 @@ loaded in this way keeps them when it is saved again.
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from typing import Any
-
 import numpy as np
 
 from msgpass.circuit import Circuit
@@ -16,6 +13,7 @@ from msgpass.core.unit import Unit
 from msgpass.engine.rule import Rule
 from msgpass.rules.flow import Flow
 from msgpass.storage import rules
+from msgpass.storage.archive import Saved
 from msgpass.units.continuous.error import Error
 from msgpass.units.continuous.state import State
 from msgpass.units.continuous.world import World
@@ -23,7 +21,7 @@ from msgpass.units.continuous.world import World
 _MARK = "gain_was_unstated"  # on a flow, and on its description: the user's code gives no gain, and means 1
 
 
-def upgrade(circuit: Circuit | None, kind: str, content: Any) -> None:
+def upgrade(circuit: Circuit | None, kind: str, content: Saved) -> None:
     """Change a file's content, in place, from format 1 to format 2."""
     if circuit is None or kind not in ("fit", "scheduler"):
         return
@@ -41,7 +39,7 @@ def upgrade(circuit: Circuit | None, kind: str, content: Any) -> None:
         rule["values"]["gain_is_default"], rule[_MARK] = False, True
 
 
-def with_saved_smoothness(saved: Mapping[str, Any], circuit: Circuit) -> Circuit:
+def with_saved_smoothness(saved: Saved, circuit: Circuit) -> Circuit:
     """The circuit with smooth noise wherever it states no smoothness, and the saved one's noise was not white."""
     changed: dict[str, Unit] = {}
     for name, unit in circuit.units.items():
@@ -55,7 +53,7 @@ def with_saved_smoothness(saved: Mapping[str, Any], circuit: Circuit) -> Circuit
     return circuit.with_parts(changed, [edge.weight for edge in circuit.edges()]) if changed else circuit
 
 
-def resumed_rule(saved: Mapping[str, Any], given: Rule | None) -> Rule:
+def resumed_rule(saved: Saved, given: Rule | None) -> Rule:
     if not saved.get(_MARK):
         return rules.rebuild(saved, given)
     if isinstance(given, Flow) and given.gain_is_default:

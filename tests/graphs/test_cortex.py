@@ -116,3 +116,31 @@ def test_shared_weights_are_one_unit_with_one_prior():
 def test_mistakes_are_named(build, message):
     with pytest.raises(mp.InputError, match=message):
         build()
+
+
+BUILDERS = {
+    "stack": lambda first, second: graphs.stack([first, second]),
+    "sheet": lambda first, second: graphs.sheet([first, second], 2, agreement=1.0),
+    "tree": lambda first, second: graphs.tree([first, second], 1, shared=True),
+}
+
+
+@pytest.mark.parametrize("name", BUILDERS)
+def test_the_rule_of_the_columns_is_kept_and_different_ones_are_refused(name):
+    build, plain = BUILDERS[name], column(mp.Normal([[1.0]], std=1.0))
+    slow = plain.with_rule(mp.Euler(gain=0.1))
+    assert build(plain, plain).rule is None
+    for columns in ((plain, slow), (slow, plain), (slow, plain.with_rule(mp.Euler(gain=0.1)))):
+        assert repr(build(*columns).rule) == repr(slow.rule)
+    for other in (mp.Euler(gain=0.2), mp.Flow(gain=0.1)):
+        with pytest.raises(mp.WiringError, match="different rules"):
+            build(slow, plain.with_rule(other))
+
+
+def test_joining_columns_leaves_no_lesions_but_their_own():
+    leaf, root = column(mp.Normal([[1.0]], std=1.0)), column(mp.Normal([[1.0], [1.0]], std=1.0))
+    assert graphs.stack([leaf, leaf]).lesions == []
+    assert graphs.sheet(leaf, 3, shared=True).lesions == []
+    assert graphs.tree([leaf, root], shared=True).lesions == []
+    (cut,) = graphs.stack([leaf, leaf.lesion("e_input", "v")]).lesions
+    assert (cut.source, cut.target) == ("c1.e_input", "c1.v")

@@ -39,7 +39,7 @@ def test_every_command_is_listed_and_has_examples(name):
         ),
         ("import sys\nsys.exit(0)\n", "model.py, line 2: SystemExit"),
         (
-            WALK + "import msgpass as mp\nclass Odd(mp.Euler):\n    def check(self, wiring): 1 / 0\nrule = Odd()\n",
+            WALK + "import msgpass as mp\nclass Odd(mp.Euler):\n    def advice(self): 1 / 0\nrule = Odd()\n",
             "model.py, line 5: ZeroDivisionError",
         ),
         ("model = 1\n", "defines no `circuit`"),

@@ -178,8 +178,8 @@ def test_fields_that_another_version_adds_or_drops_are_borne_and_renamed_ones_re
     scheduler = stepped(leak(), Y)
     mp.save(scheduler, path)
     kind, saved = archive.read(path)
-    del saved["state"]["unit", "x0"]["input"], saved["circuit"]["units"]["x0"]["gain"]
-    saved["state"]["unit", "v0"]["dropped"] = saved["circuit"]["units"]["v0"]["dropped"] = np.ones(3)
+    del saved["state"]["unit", "x0"]["input"]
+    saved["state"]["unit", "v0"]["dropped"] = np.ones(3)
     archive.write(path, kind, saved)
     np.testing.assert_array_equal(mp.load(path, leak()).belief("x0").mean, scheduler.belief("x0").mean)
     del saved["state"]["unit", "v0"]["mean"]

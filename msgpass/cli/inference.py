@@ -1,4 +1,4 @@
-"""`msgpass fit`."""
+"""`msgpass run`, `msgpass smooth` and `msgpass fit`."""
 
 from __future__ import annotations
 
@@ -13,6 +13,50 @@ import msgpass as mp
 from msgpass.cli import options, output
 from msgpass.cli.job import Job, is_categorical
 from msgpass.core.errors import InputError
+
+
+@click.command(
+    epilog=options.examples(
+        "msgpass run model.py nile.csv --column volume --time year --out beliefs.csv --plot beliefs.png",
+        "msgpass run model.py arm.csv --column shoulder --column elbow --column prior=target --dt 0.01",
+        "msgpass run model.py nile.csv --column volume --rule kalman",
+    )
+)
+@options.model
+@options.data
+@options.rule
+@options.fitted
+@options.beliefs
+def run(out: Path | None, plot: Path | None, **given: Any) -> None:
+    """Filter a record: beliefs from the samples so far.
+
+    Writes one row for each sample: its time, each belief's mean and standard deviation, and the free energy.
+    """
+    job = Job(**given)
+    with output.drafts(out, plot, inputs=job.inputs) as drafts:
+        trace = mp.run(job.circuit, job.data, job.dt, times=job.times, rule=job.rule, all_fields=True)
+        output.write_beliefs(trace, *drafts)
+
+
+@click.command(
+    epilog=options.examples(
+        "msgpass smooth model.py nile.csv --column volume --time year --out smoothed.csv --plot smoothed.png",
+        "msgpass smooth model.py days.csv --column weather --fit fit.msgpass",
+    )
+)
+@options.model
+@options.data
+@options.fitted
+@options.beliefs
+def smooth(out: Path | None, plot: Path | None, **given: Any) -> None:
+    """Smooth a record: beliefs from all of its samples.
+
+    Writes the same table as run. A continuous circuit is smoothed by its ideal observer, so no rule or gain applies.
+    """
+    job = Job(**given)
+    with output.drafts(out, plot, inputs=job.inputs) as drafts:
+        output.write_beliefs(mp.smooth(job.circuit, job.data, job.dt, times=job.times), *drafts)
+
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -34,7 +78,7 @@ if TYPE_CHECKING:
 @click.option("--iterations", type=int, help="The most that one search may take.")
 @options.table
 @click.option("--save", type=options.OUTPUT, help="Also keep the whole fit, for --fit or mp.load.")
-def command(
+def fit(
     more_data: Sequence[Path],
     per_record: Sequence[str],
     learn: Sequence[str],
@@ -60,19 +104,19 @@ def command(
     with output.drafts(out, save, inputs=[*job.inputs, *more_data]) as (table, archive):
         records, times = zip((job.data, job.times), *map(job.read, more_data))
         data = mp.Batch(records, times) if more_data else job.data
-        fit = mp.fit(job.circuit, data, job.dt, times=None if more_data else job.times, **asked)
-        if not fit.details.get("converged", True):
-            raise InputError(f"The fit has not converged in {fit.details['iterations']} steps. Raise --iterations.")
+        found = mp.fit(job.circuit, data, job.dt, times=None if more_data else job.times, **asked)
+        if not found.details.get("converged", True):
+            raise InputError(f"The fit has not converged in {found.details['iterations']} steps. Raise --iterations.")
         if archive is not None:
-            mp.save(fit, archive)
-        output.write_table(_estimates(fit), table)
-    click.echo(fit, err=True)
+            mp.save(found, archive)
+        output.write_table(_estimates(found), table)
+    click.echo(found, err=True)
 
 
 def _estimates(fit: mp.Fit) -> pd.DataFrame:
     import pandas as pd
 
-    rows: list[tuple[str, Any, Any]] = []
+    rows: list[tuple[str, object, object]] = []
     for name in fit.means:
         means = fit.mean(name)
         stds = np.broadcast_to(fit.stds.get(name, np.nan), means.shape)
