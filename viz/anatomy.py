@@ -82,7 +82,8 @@ class Anatomy:
         if isinstance(rule, mp.Kalman) and (unit.inferred or unit.role == "factor"):
             return "filter"
         if isinstance(rule, JointGain) and unit.inferred:
-            return "step" if name in rule.roles.dynamic else "rest"
+            has_motion = any(factor.temporal and factor.child == name for factor in self.factors.values())
+            return "step" if has_motion and unit.outputs["mean"].shape[0] > 1 else "rest"
         return "flow" if not unit.inferred or isinstance(rule, mp.Flow | mp.Euler | LocalGain | None) else None
 
     def _factor(self, name: str) -> Dependence | None:
