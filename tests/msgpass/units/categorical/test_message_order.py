@@ -35,8 +35,9 @@ def test_the_derived_schedule_can_be_handed_back():
     data, circuit = network.record(3), network.circuit
     own = circuit.with_schedule(circuit.schedule)
     assert_allclose(mp.run(own, data).mean("c"), mp.run(circuit, data).mean("c"))
+    assert_allclose(mp.smooth(own, data).mean("c"), mp.smooth(circuit, data).mean("c"))
     with pytest.raises(mp.InputError, match=r"with_schedule\(None\)"):
-        mp.smooth(own, data)
+        mp.smooth(circuit.with_schedule(circuit.schedule[:-1]), data)
 
 
 def exclusive_or():
