@@ -147,7 +147,7 @@ class Rule(Structured):
 
 
 class Idle(Rule):
-    """Neither moves nor teaches a circuit. Solvers use it to start one, and to send its messages."""
+    """Moves nothing and learns nothing. Solvers use it to start a circuit, and to send its messages."""
 
     weighs_derivatives = False
 

@@ -79,9 +79,9 @@ class Euler(Descent):
         return f"Euler(gain={self.gain:g}" + (f", substeps={self.substeps})" if self.substeps > 1 else ")")
 
 
-def _stepped(network: Network, state: RunState, heard: RunState, names: Sequence[str], span: Array) -> _ByUnit:
-    """The moving fields of some units after `span`, at the rates that the messages in `heard` give."""
-    rates = network.rates(heard, names)
+def _stepped(network: Network, state: RunState, sent: RunState, names: Sequence[str], span: Array) -> _ByUnit:
+    """The moving fields of some units after `span`, at the rates that the messages in `sent` give."""
+    rates = network.rates(sent, names)
     return jax.tree.map(lambda value, rate: value + span * rate, _moving(network, state, names), rates)
 
 

@@ -156,11 +156,11 @@ class Watch:
         sensors = [name for name, unit in units.items() if unit.sensory and isinstance(unit, Signal)]
         if _largest(after[name]["mean"] for name in sensors) > _FAR * _largest(before[n]["mean"] for n in sensors):
             return None  # a coupled world has run away, and the beliefs only follow
-        heard = {edge.source for edge in edges if units[edge.target].inferred and edge.weight.any()}
+        fed_back = {edge.source for edge in edges if units[edge.target].inferred and edge.weight.any()}
         sensed = {edge.target for edge in edges if units[edge.source].sensory}
         energies = {}
         for name, unit in units.items():
-            if isinstance(unit, Error) and name in heard and after[name]["energy"] > least:
+            if isinstance(unit, Error) and name in fed_back and after[name]["energy"] > least:
                 error, prediction = (_largest([after[name][field][0]]) for field in ("error", "prediction"))
                 if name in sensed or (unit.compared_port == "motion" and error > prediction):
                     energies[name] = float(after[name]["energy"])

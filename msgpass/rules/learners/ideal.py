@@ -53,12 +53,13 @@ class IdealLearner(NewtonLearner):
         (memory, errors, variances), (memory_slopes, error_slopes, variance_slopes) = found, slopes
         spread = jnp.sqrt(jnp.where(counted, variances, 1.0))
         z = jnp.where(counted, errors / spread, 0.0)
+        # The derivatives of each innovation's mean and log variance, by each learned value.
         shifts = jnp.where(counted, error_slopes / spread, 0.0)
         stretches = jnp.where(counted, variance_slopes / spread**2, 0.0)
         # Part of each error is owed to not knowing the parameters yet, and must not be blamed on the noise.
-        unsure = learned.gathered(lambda name: state.units[name]["variance"])
-        unsure = jnp.where(learned.lesson(state, "free") & jnp.isfinite(unsure), unsure, 0.0)
-        widening = 1 + (unsure[:, None] * shifts**2).sum(axis=0)
+        posterior = learned.gathered(lambda name: state.units[name]["variance"])
+        posterior = jnp.where(learned.lesson(state, "free") & jnp.isfinite(posterior), posterior, 0.0)
+        widening = 1 + (posterior[:, None] * shifts**2).sum(axis=0)
         stretches, squares = stretches / widening, z**2 / widening
         trust: jax.Array | float = 1.0
         if learned.is_precision.any():
@@ -68,7 +69,7 @@ class IdealLearner(NewtonLearner):
         score = -trust * (shifts * z).sum(axis=1) + (stretches * (trust * squares - 1)).sum(axis=1) / 2
         information = (trust * shifts[:, None] * shifts + stretches[:, None] * stretches / 2).sum(axis=2)
         evidence = Evidence(score, information)
-        # A filter that has lost the track teaches nothing: it begins again from the present beliefs.
+        # A filter that has diverged gives no evidence, and begins again from the present beliefs.
         lost = ~(jnp.abs(information).sum() + jnp.abs(score).sum() + jnp.abs(memory.belief.mean).sum() < _LOST)
         believed = joined(state.units[name]["mean"][0] for name in observer.model.layout.carried)
         restart = first.belief._replace(mean=jnp.pad(believed, (0, observer.model.size - observer.model.carried)))
@@ -87,7 +88,7 @@ def _shifted(learned: Learned, state: RunState, shift: jax.Array) -> RunState:
         answers = [network.edges[index] for index in network.routes.incoming[name]]
         for index in network.routes.outgoing[name]:
             edge = network.edges[index]
-            heard = sum(a.weight for a in answers if (a.source, a.source_port) == (edge.target, edge.target_port))
-            share = heard if edge.weight.ndim else heard / jnp.where(edge.weight > 0, edge.weight, jnp.inf)
+            weight = sum(a.weight for a in answers if (a.source, a.source_port) == (edge.target, edge.target_port))
+            share = weight if edge.weight.ndim else weight / jnp.where(edge.weight > 0, edge.weight, jnp.inf)
             messages[index] = {"value": messages[index]["value"] + share * shifts[name]["mean"]}
     return state._replace(messages=messages)

@@ -69,11 +69,11 @@ def local_evidence(learned: Learned, state: RunState, *, with_score: bool = True
         return Evidence(jnp.zeros_like(means), information)
     score = learned.lesson(_with_earlier_slopes(network, state) if network.rule.values_only else state, "score")
     if learned.is_precision.any():
-        heard = learned.is_precision & (from_counts > 0)
-        absorbed = jnp.where(heard, _expected_error(learned, state), 0.0)
+        has_errors = learned.is_precision & (from_counts > 0)
+        absorbed = jnp.where(has_errors, _expected_error(learned, state), 0.0)
         score -= absorbed
         # What the states absorb says nothing about the precision.
-        information *= jnp.clip(1 - absorbed / jnp.where(heard, from_counts, 1.0), _LEAST_UNABSORBED, 1.0) ** 2
+        information *= jnp.clip(1 - absorbed / jnp.where(has_errors, from_counts, 1.0), _LEAST_UNABSORBED, 1.0) ** 2
 
     def curvature_along(step: jax.Array) -> jax.Array:
         return jnp.sum(change(step) ** 2) + jnp.sum(learned.is_precision * information * step**2)

@@ -32,3 +32,8 @@ def test_a_diverging_run_stops_and_keeps_what_it_had():
 def test_substeps_are_shorter_steps_on_the_same_sample():
     trace = mp.run(static(), {"y": [2.0, 2.0]}, dt=0.5, rule=mp.Euler(substeps=10))
     assert_allclose(trace.mean("v")[:, 0], 1.6 * (1 - 0.75 ** np.array([10, 20])))
+
+
+def test_the_explanation_owns_up_to_the_messages_that_stepping_does_not_show():
+    once, twice = (mp.Scheduler(static(), rule=mp.Euler(substeps=count)).explanation for count in (1, 2))
+    assert "substep" not in once and "first substep" in twice

@@ -46,23 +46,23 @@ def start_variances(
     """A latent takes its variance at the first sample, and again when data first bear on it."""
     units: dict[str, Any] = space.network.units
     latents, first = space.latents, space.state.tick.sample == 0
-    unsure = [units[name].initial_variance is None for name in space.topology.dynamic for _ in space.places[name, 0]]
-    wanted = np.pad(np.array(unsure, bool), (0, latents.size - space.carried)) | resting.loose
+    guessed = [units[name].initial_variance is None for name in space.topology.dynamic for _ in space.places[name, 0]]
+    wanted = np.pad(np.array(guessed, bool), (0, latents.size - space.carried)) | resting.loose
 
     def measure(old: StartVariances) -> StartVariances:
         dt, rows = space.network.dt, slice(space.generating, None)
         _, onward, noise = flow(motion(space, linear, resting, mean, dt), dt)
-        heard = (linear.errors.slopes * space.feedback.T)[rows]
+        slopes = (linear.errors.slopes * space.feedback.T)[rows]
         reaches = np.pad(space.reaches.T, ((0, 0), (0, latents.size - space.carried)), constant_values=True)
 
         def accumulate(_: int, loop: tuple[jax.Array, jax.Array]) -> tuple[jax.Array, jax.Array]:
             return loop[0] + (reaches * loop[1] ** 2).sum(axis=0), loop[1] @ onward
 
-        sensed = heard @ resting.slopes
+        sensed = slopes @ resting.slopes
         information, _ = jax.lax.fori_loop(0, space.carried + 1, accumulate, (jnp.zeros(latents.size), sensed))
         resolved = _finite(ratio(1.0, information))  # what a few samples could just tell, were all else known
         # How far each belief would have to move to explain its own errors.
-        miss = ratio(linear.errors.after(resting.step)[rows] @ heard, (heard**2).sum(axis=0))
+        miss = ratio(linear.errors.after(resting.step)[rows] @ slopes, (slopes**2).sum(axis=0))
         guess, miss = (jnp.pad(part, (0, latents.size - space.size)) for part in (space.beliefs(), miss))
         drift = _finite(jnp.diag(noise))
         left = jax.lax.fori_loop(0, _LASTING, lambda _, power: power @ power, onward)

@@ -84,10 +84,11 @@ class JointGain(Rule):
         else:
             state = self._linear_sample(network, state) if self.can_settle else self._sample(network, state)[0]
         rest = [name for name in network.fast_movers if name not in self.topology.states]  # such as actions
+        # A unit that `answers_surprise` moves by the errors as they were before the correction.
         for early in (False, True):
             if names := [name for name in rest if network.units[name].answers_surprise == early]:
-                heard = StateSpace(network, state, self.topology).write(state.memory.expected) if early else state
-                field = VectorField(network, heard, names)
+                basis = StateSpace(network, state, self.topology).write(state.memory.expected) if early else state
+                field = VectorField(network, basis, names)
                 at, data = field.beliefs.read(state.units), field.data.read(state.units)
                 state = field.beliefs.write(state, at + field.change(at, [data], state.tick.interval))
         return state

@@ -58,12 +58,12 @@ def why_not_joint(wiring: Wiring) -> str | None:
     for what, (size, most) in sizes.items():
         if size > most:
             return f"its {size:,} {what} are past the {most} of a joint covariance"
-    heard = {edge.source for edge in wiring.edges if units[edge.target].role != "source"}
+    senders = {edge.source for edge in wiring.edges if units[edge.target].role != "source"}
     for name, unit in units.items():
         if isinstance(unit, State):
             is_plain = all(getattr(type(unit), method) is getattr(State, method) for method in ("send", "rates"))
         else:
-            is_plain = not unit.moving or unit.role == "source" or unit.parameter_like or name not in heard
+            is_plain = not unit.moving or unit.role == "source" or unit.parameter_like or name not in senders
         if not is_plain:
             return f"unit {name!r} has dynamics of its own"
         if name in wiring.paces and isinstance(unit, State | Error):

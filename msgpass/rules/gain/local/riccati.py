@@ -29,30 +29,29 @@ _CAUTION = 0.1  # the share of an error that is passed up where a push first mov
 
 def unit_gain(interval: jax.Array, dt: jax.Array, starting: bool, unit: State, given: tuple[Fields, Fields]) -> Fields:
     """New fields for the unit. "above" and "below" are its variances given the messages from each side alone."""
-    fields, heard = given
+    fields, notes = given
     zero = as_diagonal(jnp.zeros(unit.initial.size))
-    below, above = zero + heard.get("below", 0.0), zero + heard.get("above", 0.0)
-    speed = _speed(heard, "late value", below + above)
-    if "precision" not in heard or unit.orders == 1:
+    below, above = zero + notes.get("below", 0.0), zero + notes.get("above", 0.0)
+    speed = _speed(notes, "late value", below + above)
+    if "precision" not in notes or unit.orders == 1:
         covariance = jax.vmap(_inverse)(below + above)
         variances = {"above": _variances(diagonal_of(above)), "below": _variances(diagonal_of(below))}
         unheard = as_diagonal(diagonal_of(covariance) == 0)  # only raw connections move it
         return variances | {"covariance": covariance, "gain": (speed * covariance + unheard) / interval}
     if starting:
-        resolved, noise = ratio(1.0, diagonal_of(below + above)), jax.vmap(_inverse)(heard["precision"])
-        unsure = (3 * unit.initial) ** 2 + _DIFFUSE * (resolved + dt**2 * diagonal_of(noise))
-        fields = {
-            "riccati": as_diagonal(jnp.asarray(unsure if unit.initial_variance is None else unit.initial_variance))
-        }
-    speed = jnp.minimum(speed, _speed(heard, "late velocity", heard["precision"]))
+        resolved, noise = ratio(1.0, diagonal_of(below + above)), jax.vmap(_inverse)(notes["precision"])
+        diffuse = (3 * unit.initial) ** 2 + _DIFFUSE * (resolved + dt**2 * diagonal_of(noise))
+        variance = diffuse if unit.initial_variance is None else jnp.asarray(unit.initial_variance)
+        fields = {"riccati": as_diagonal(variance)}
+    speed = jnp.minimum(speed, _speed(notes, "late velocity", notes["precision"]))
     track = jax.vmap(functools.partial(_kalman_bucy, interval, dt, speed))
-    found = track(fields["riccati"], below + above, heard)
+    found = track(fields["riccati"], below + above, notes)
     variances = {"above": diagonal_of(found["covariance"]), "below": _variances(found["below"].ravel())}
     return found | variances | (fields if starting else {})
 
 
 def _kalman_bucy(
-    interval: jax.Array, dt: jax.Array, speed: jax.Array, riccati: jax.Array, sensed: jax.Array, heard: Fields
+    interval: jax.Array, dt: jax.Array, speed: jax.Array, riccati: jax.Array, sensed: jax.Array, notes: Fields
 ) -> Fields:
     """For one block of a dynamic unit. `noise` is that of its velocity with its causes unknown, and `own_noise` known.
 
@@ -60,8 +59,8 @@ def _kalman_bucy(
     error, and `own_noise` m' is minus that error. The value moves by both, so that dx/dt = f + Pλ whatever the velocity
     does. The velocity comes to rest where its error carries λ on to the causes.
     """
-    noise, own_noise = _inverse(heard["precision"]), _inverse(heard["own precision"])
-    slopes, identity, zero = noise @ heard["pull"], np.eye(len(noise)), np.zeros(noise.shape)
+    noise, own_noise = _inverse(notes["precision"]), _inverse(notes["own precision"])
+    slopes, identity, zero = noise @ notes["pull"], np.eye(len(noise)), np.zeros(noise.shape)
     surplus = jnp.log1p(jnp.trace(riccati @ sensed) / _PIECES)  # the pieces are too coarse for the fall of a vague P
     riccati, mean, sudden = _riccati(riccati, slopes, noise * dt, sensed, interval)
     mean = jnp.where(speed < _SPEED, _posterior(mean, sensed * _GAIN_MARGIN / speed), mean * (1 + surplus))
@@ -102,11 +101,11 @@ def _riccati(
     return jax.lax.fori_loop(0, _PIECES, piece, (start, 0 * start, 0 * start))
 
 
-def _speed(heard: Fields, late: str, curvature: jax.Array) -> jax.Array | float:
+def _speed(notes: Fields, late: str, curvature: jax.Array) -> jax.Array | float:
     """The rate of relaxation per sample. It is lower where errors are paced, or the belief would overshoot."""
-    if late not in heard:
+    if late not in notes:
         return _SPEED
-    return 1 / jnp.maximum(3 * ratio(diagonal_of(heard[late]), diagonal_of(curvature)).max(), 1 / _SPEED)
+    return 1 / jnp.maximum(3 * ratio(diagonal_of(notes[late]), diagonal_of(curvature)).max(), 1 / _SPEED)
 
 
 def _posterior(covariance: jax.Array, information: jax.Array) -> jax.Array:

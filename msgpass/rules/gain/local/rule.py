@@ -135,12 +135,12 @@ def _with_gains(network: Network, state: RunState, *, starting: bool = False) ->
     for name in errors:
         tell = functools.partial(curvatures, network.paces[name].every if name in network.paces else None)
         notes[name] = network.units[name].apply(tell, *network.view(told, name))
-    heard: dict[str, Fields] = defaultdict(dict)
+    received: dict[str, Fields] = defaultdict(dict)
     for edge in (network.edges[index] for index in network.routes.sent_by(errors, to=states)):
         for note, blocks in notes[edge.source].get(edge.source_port, {}).items():
             if edge.target_port == FEEDBACK_PORT:
                 arrived = network.units[edge.target].arriving(through, edge.weight, blocks)
-                heard[edge.target][note] = heard[edge.target].get(note, 0.0) + arrived
+                received[edge.target][note] = received[edge.target].get(note, 0.0) + arrived
     update = functools.partial(unit_gain, state.tick.interval, network.dt, starting)
-    gains = {name: network.units[name].each(update, (state.units[name], heard[name])) for name in states}
+    gains = {name: network.units[name].each(update, (state.units[name], received[name])) for name in states}
     return state.with_fields(gains)
