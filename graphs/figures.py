@@ -1,7 +1,5 @@
 """Circuits after Figures 8.7 to 8.15 of Namjoshi, *Fundamentals of Active Inference*. Each runs on a record `y`."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 
 import numpy as np

@@ -1,7 +1,5 @@
 """What a circuit's graph says about its model: which unit predicts which, and the level of each."""
 
-from __future__ import annotations
-
 import contextlib
 import functools
 from collections import defaultdict

@@ -1,7 +1,5 @@
 """What a view says should be drawn, before anything has a position."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, field
 from typing import NamedTuple
 

@@ -1,7 +1,5 @@
 """A circuit as a picture, in any view, or as GraphML."""
 
-from __future__ import annotations
-
 import inspect
 import io
 import json

@@ -4,8 +4,6 @@ A view fixes each node's column, so that levels stay in order. Rows follow the m
 Sugiyama's method. Linked nodes of one column stay together, which puts an error unit between the states that it joins.
 """
 
-from __future__ import annotations
-
 from collections import defaultdict
 
 import networkx as nx

@@ -1,7 +1,5 @@
 """The symbol of each unit, in a small subset of TeX, and that subset as plain text."""
 
-from __future__ import annotations
-
 import re
 import unicodedata
 

@@ -1,7 +1,5 @@
 """One or more diagrams on a page, ready to be shown or saved."""
 
-from __future__ import annotations
-
 import functools
 import os
 from collections.abc import Sequence

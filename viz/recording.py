@@ -1,7 +1,5 @@
 """Every message of a run, taken from the scheduler, in a table small enough for a web page."""
 
-from __future__ import annotations
-
 import base64
 from collections.abc import Iterator, Mapping, Sequence
 from numbers import Integral
@@ -11,8 +9,7 @@ import numpy as np
 
 import msgpass as mp
 from msgpass.api.running import rule_for
-from msgpass.core import checks
-from msgpass.core.types import Seed
+from msgpass.core import Seed, checks
 from msgpass.data import Times, frames
 from msgpass.data.records import Records
 from msgpass.engine.blueprint import Blueprint

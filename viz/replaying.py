@@ -12,8 +12,8 @@ from string import Template
 import numpy as np
 
 import msgpass as mp
+from msgpass.core import Seed
 from msgpass.core.errors import unknown_name
-from msgpass.core.types import Seed
 from msgpass.data import Record, Times
 from msgpass.solvers.gaussian.layout import Layout
 from viz.equations import equation

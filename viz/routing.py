@@ -1,7 +1,5 @@
 """Curves for the links of a diagram: straight where they can be, and bent around the nodes in their way."""
 
-from __future__ import annotations
-
 from collections import defaultdict
 from collections.abc import Sequence
 from typing import NamedTuple

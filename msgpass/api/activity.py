@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 
 from msgpass.api.running import run
 from msgpass.circuit import Circuit
-from msgpass.core.normal import Normal
+from msgpass.core import Normal
 from msgpass.data import Record, Times
 from msgpass.data.batch import Batch
 from msgpass.engine.rule import Rule

@@ -11,9 +11,8 @@ import numpy as np
 
 from msgpass.api.scheduler import Scheduler
 from msgpass.circuit import Circuit
-from msgpass.core import checks
+from msgpass.core import Seed, checks
 from msgpass.core.errors import InputError, OrderError, require_known
-from msgpass.core.types import Seed
 from msgpass.data import Record, records
 from msgpass.data.batch import Batch
 from msgpass.data.joined import Joined

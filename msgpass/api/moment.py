@@ -1,14 +1,11 @@
 """A scheduler's state at one moment, and what can be read from it."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 
 import numpy as np
 
+from msgpass.core import Array, Fields
 from msgpass.core.errors import unknown_name
-from msgpass.core.types import Array
-from msgpass.core.unit import Fields
 from msgpass.data.records import CLOCK
 from msgpass.engine.blueprint import Blueprint
 from msgpass.engine.recording import Selection, group_of

@@ -1,7 +1,5 @@
 """One call over many circuits, records, seeds or settings, here or on a cluster."""
 
-from __future__ import annotations
-
 import functools
 import itertools
 from collections.abc import Callable, Iterable, Mapping

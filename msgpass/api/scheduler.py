@@ -11,10 +11,8 @@ import numpy as np
 from msgpass.api.moment import Moment, Readout
 from msgpass.api.running import rule_for
 from msgpass.circuit import Circuit
-from msgpass.core import checks
+from msgpass.core import Array, Step, checks
 from msgpass.core.errors import DivergenceError, InputError, OrderError, StoppedError
-from msgpass.core.schedule import Step
-from msgpass.core.types import Array
 from msgpass.data import Times, frames
 from msgpass.data.feed import Feed, Row
 from msgpass.data.records import CLOCK

@@ -8,10 +8,8 @@ from numpy.typing import ArrayLike
 
 from msgpass.api.running import run
 from msgpass.circuit import Circuit
-from msgpass.core import checks
+from msgpass.core import Seed, Step, checks
 from msgpass.core.errors import InputError
-from msgpass.core.schedule import Step
-from msgpass.core.types import Seed
 from msgpass.data import Record, frames
 from msgpass.engine.rule import Rule
 from msgpass.results.trace import Trace

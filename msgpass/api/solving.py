@@ -11,9 +11,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from msgpass.circuit import Circuit
-from msgpass.core import checks
+from msgpass.core import Seed, checks
 from msgpass.core.errors import InputError, about, listing, require_known
-from msgpass.core.types import Seed
 from msgpass.data import Record, Times
 from msgpass.data.batch import Batch
 from msgpass.data.joined import records_in

@@ -13,13 +13,12 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from msgpass.circuit.pace import Pace
-from msgpass.core import checks, schedule
+from msgpass.core import Unit, checks, schedule
 from msgpass.core.context import RuleTraits
 from msgpass.core.errors import InputError, WiringError, about, listing, require_known
 from msgpass.core.generalized import MOST_ORDERS
 from msgpass.core.ports import FEEDBACK_PORT, Edge, Port
 from msgpass.core.text import brief, table
-from msgpass.core.unit import Unit
 from msgpass.units.continuous.signal import Input
 
 

@@ -8,11 +8,8 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from msgpass.core import checks
-from msgpass.core.context import Tick
+from msgpass.core import Builder, Structured, Tick, checks
 from msgpass.core.errors import InputError
-from msgpass.core.structure import Structured
-from msgpass.core.unit import Builder
 from msgpass.tracing.function import TracedFunction, arguments_of
 
 _CLOCK = ("time", "sample")

@@ -1,7 +1,5 @@
 """`msgpass figures`."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from pathlib import Path
 

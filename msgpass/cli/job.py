@@ -1,7 +1,5 @@
 """A model file and a table, joined as the options say."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 

@@ -1,7 +1,5 @@
 """The `msgpass` command."""
 
-from __future__ import annotations
-
 import importlib
 import re
 import warnings

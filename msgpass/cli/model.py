@@ -1,7 +1,5 @@
 """The user's model file."""
 
-from __future__ import annotations
-
 import contextlib
 import sys
 import traceback

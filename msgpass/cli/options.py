@@ -1,7 +1,5 @@
 """The arguments and options that subcommands share. `Job` takes their values."""
 
-from __future__ import annotations
-
 import functools
 from collections.abc import Callable
 from pathlib import Path

@@ -1,7 +1,5 @@
 """`msgpass draw` and `msgpass replay`."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Sequence
 from pathlib import Path

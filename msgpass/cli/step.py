@@ -1,7 +1,5 @@
 """`msgpass step`: walk through a run in the terminal."""
 
-from __future__ import annotations
-
 import sys
 from collections import deque
 from typing import Any

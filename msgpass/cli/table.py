@@ -1,7 +1,5 @@
 """Named columns from a table of text. The header is the first row that holds every name asked for."""
 
-from __future__ import annotations
-
 import array
 import contextlib
 import csv

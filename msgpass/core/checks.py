@@ -1,7 +1,5 @@
 """Checked, private copies of the numbers that users hand in."""
 
-from __future__ import annotations
-
 from collections.abc import Hashable, Iterable
 from numbers import Integral
 from typing import Any

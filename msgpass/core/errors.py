@@ -1,7 +1,5 @@
 """Every error that msgpass raises on purpose."""
 
-from __future__ import annotations
-
 import difflib
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager

@@ -1,7 +1,5 @@
 """Generalized coordinates: arrays of shape (orders, size) that hold a value and its time derivatives."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterable, Sequence
 

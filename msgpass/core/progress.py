@@ -1,7 +1,5 @@
 """A progress bar that appears only once work has taken a while, and only on a terminal or in a notebook."""
 
-from __future__ import annotations
-
 import threading
 import time
 from typing import Any, Self

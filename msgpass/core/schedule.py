@@ -1,7 +1,5 @@
 """The schedule: a flat list of what happens in one sample, derived from the graph."""
 
-from __future__ import annotations
-
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import NamedTuple

@@ -1,7 +1,5 @@
 """Independent calls of compiled code, run in parallel threads. Compiled code releases the GIL."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor

@@ -1,7 +1,5 @@
 """When the samples were taken."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from msgpass.core import checks

@@ -1,7 +1,5 @@
 """Samples that arrive one at a time."""
 
-from __future__ import annotations
-
 import itertools
 import math
 from collections import deque
@@ -10,10 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from msgpass.core import checks
+from msgpass.core import Seed, Unit, checks
 from msgpass.core.errors import InputError, listing, unknown_name
-from msgpass.core.types import Seed
-from msgpass.core.unit import Unit
 from msgpass.data import Times, frames, records
 from msgpass.data.clock import Clock, out_of_order
 

@@ -7,9 +7,8 @@ import sys
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, TypeGuard
 
-from msgpass.core import checks
+from msgpass.core import Unit, checks
 from msgpass.core.errors import InputError, about, listing, unknown_name
-from msgpass.core.unit import Unit
 from msgpass.data import Record, Times, dates
 from msgpass.data.clock import Clock
 

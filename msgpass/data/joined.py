@@ -1,7 +1,5 @@
 """The records of a batch end to end, so that one loop runs them all."""
 
-from __future__ import annotations
-
 import contextlib
 import itertools
 from collections.abc import Mapping, Sequence
@@ -9,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
+from msgpass.core import Unit
 from msgpass.core.errors import InputError, about
-from msgpass.core.unit import Unit
 from msgpass.data import Record, Times
 from msgpass.data.batch import Batch
 from msgpass.data.records import POSITION, Records, Streams

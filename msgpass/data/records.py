@@ -6,8 +6,8 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
+from msgpass.core import Unit
 from msgpass.core.errors import InputError, about, listing, require_known
-from msgpass.core.unit import Unit
 from msgpass.data import Record, Times, frames
 from msgpass.data.clock import Clock
 from msgpass.data.dates import Dates

@@ -1,7 +1,5 @@
 """Copying long records whose rows are short."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 import numpy as np

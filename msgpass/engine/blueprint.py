@@ -10,9 +10,9 @@ import jax
 import numpy as np
 
 from msgpass.circuit import Circuit
+from msgpass.core import Skeleton
 from msgpass.core.errors import DivergenceError, InputError, StoppedError, about, listing, unknown_name
 from msgpass.core.schedule import arrangement_of
-from msgpass.core.structure import Skeleton
 from msgpass.core.unit import Description
 from msgpass.engine.partition import Partition, runs_as_populations
 from msgpass.engine.wiring import Packed, Routes, Wiring

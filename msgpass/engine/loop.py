@@ -14,12 +14,11 @@ import jax.numpy as jnp
 import numpy as np
 from jax.typing import ArrayLike
 
+from msgpass.core import Array, Skeleton
 from msgpass.core.checks import MOST_VALUES
 from msgpass.core.errors import InputError
 from msgpass.core.progress import Progress
-from msgpass.core.structure import Skeleton
 from msgpass.core.threads import CORES, WORTH_THREADS, on_cores
-from msgpass.core.types import Array
 from msgpass.data.records import POSITION
 from msgpass.data.rows import aligned_zeros, fill
 from msgpass.engine.wiring import Packed

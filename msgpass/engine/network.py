@@ -10,10 +10,8 @@ from typing import Any, Generic, NamedTuple, Protocol, TypeVar
 import jax
 import jax.numpy as jnp
 
+from msgpass.core import Fields, Inbox, Step, Unit
 from msgpass.core.context import Context, Mode, RuleTraits, Sample, Tick
-from msgpass.core.ports import Inbox
-from msgpass.core.schedule import Step
-from msgpass.core.unit import Fields, Unit
 from msgpass.engine.wiring import Routes, Wiring
 from msgpass.numerics.arrays import joined
 

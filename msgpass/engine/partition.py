@@ -1,15 +1,12 @@
 """Partition the units of a large circuit into populations, so that each kind is compiled once, not each unit."""
 
-from __future__ import annotations
-
 from collections import defaultdict
 from collections.abc import Hashable
 
 import numpy as np
 
+from msgpass.core import Skeleton, Step
 from msgpass.core.ports import FEEDBACK_PORT, Edge
-from msgpass.core.schedule import Step
-from msgpass.core.structure import Skeleton
 from msgpass.engine.population import SHARED_SIZE, SUMMED, Bundle, Population
 from msgpass.engine.wiring import Routes, Wiring
 

@@ -1,7 +1,5 @@
 """Alike units as one unit, whose methods are the member's own, mapped over a leading axis."""
 
-from __future__ import annotations
-
 import functools
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
@@ -11,11 +9,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from msgpass.core.context import Context, Sample
-from msgpass.core.ports import Edge, Inbox
-from msgpass.core.structure import Skeleton
-from msgpass.core.types import Array
-from msgpass.core.unit import Fields, Unit
+from msgpass.core import Array, Context, Edge, Fields, Inbox, Sample, Skeleton, Unit
 
 SUMMED = -1  # the slot of edges that are added up before they reach a member, so that their number may vary
 SHARED_SIZE = 64  # arrays this large are kept once where all members hold the same one

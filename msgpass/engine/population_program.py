@@ -1,15 +1,13 @@
 """A program compiled for populations, presented by the names of the circuit's own units and edges."""
 
-from __future__ import annotations
-
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping
 
 import jax
 import numpy as np
 
+from msgpass.core import Fields
 from msgpass.core.structure import end_to_end
-from msgpass.core.unit import Fields
 from msgpass.data.records import CLOCK, POSITION
 from msgpass.data.rows import side_by_side
 from msgpass.engine.loop import LoopResult

@@ -1,7 +1,5 @@
 """The compiled forms of one circuit structure under one rule. Values and record lengths never reach the compiler."""
 
-from __future__ import annotations
-
 import functools
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import Any, TypeVar
@@ -10,10 +8,8 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from msgpass.core import Array, Fields, Skeleton
 from msgpass.core.context import Mode, Sample, Tick
-from msgpass.core.structure import Skeleton
-from msgpass.core.types import Array
-from msgpass.core.unit import Fields
 from msgpass.data.records import CLOCK
 from msgpass.engine.loop import Loop, LoopResult, Sequel
 from msgpass.engine.network import Network, RunState

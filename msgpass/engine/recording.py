@@ -1,13 +1,11 @@
 """What a compiled run records at each sample."""
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 import jax.numpy as jnp
 import numpy as np
 
-from msgpass.core.unit import Fields, Unit
+from msgpass.core import Fields, Unit
 from msgpass.data.records import CLOCK
 from msgpass.engine.network import Network, RunState
 from msgpass.engine.rule import Rule

@@ -9,10 +9,8 @@ from typing import Any
 import jax
 import numpy as np
 
-from msgpass.core.context import Tick
+from msgpass.core import Fields, Structured, Tick
 from msgpass.core.errors import InputError, listing
-from msgpass.core.structure import Structured
-from msgpass.core.unit import Fields
 from msgpass.engine.network import Network, RunState
 from msgpass.engine.wiring import Wiring
 

@@ -1,7 +1,5 @@
 """Starting a circuit under a rule, and the one runner that takes it through a whole record."""
 
-from __future__ import annotations
-
 import functools
 from collections.abc import Collection, Mapping
 from typing import NamedTuple
@@ -9,8 +7,8 @@ from typing import NamedTuple
 import jax
 import numpy as np
 
+from msgpass.core import Skeleton
 from msgpass.core.errors import InputError
-from msgpass.core.structure import Skeleton
 from msgpass.core.unit import NOT_FINITE, Unit
 from msgpass.data.records import CLOCK, POSITION
 from msgpass.engine.blueprint import Blueprint

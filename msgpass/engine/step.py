@@ -1,7 +1,5 @@
 """The cheapest call of a small compiled step: one vector in, one vector out, on the caller's own thread."""
 
-from __future__ import annotations
-
 import functools
 import struct
 from collections.abc import Callable

@@ -1,7 +1,5 @@
 """A circuit as a plain tree, and the routes through it."""
 
-from __future__ import annotations
-
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
@@ -9,11 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from msgpass.circuit.pace import Pace
-from msgpass.core.ports import Edge
-from msgpass.core.schedule import Step
-from msgpass.core.structure import Skeleton
-from msgpass.core.types import Array
-from msgpass.core.unit import Unit
+from msgpass.core import Array, Edge, Skeleton, Step, Unit
 
 Packed = Sequence[Array]  # the numbers of a tree, as `Skeleton.pack` gives them
 

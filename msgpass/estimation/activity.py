@@ -11,9 +11,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from msgpass.circuit import Circuit
-from msgpass.core import checks
+from msgpass.core import Normal, checks
 from msgpass.core.errors import DivergenceError, InputError, about, listing
-from msgpass.core.normal import Normal
 from msgpass.core.progress import Progress
 from msgpass.data import Record, Times
 from msgpass.data.batch import Batch

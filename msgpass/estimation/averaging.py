@@ -1,7 +1,5 @@
 """Smoothing and forecasts of continuous circuits, averaged over what is uncertain about their learned values."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Collection, Mapping
 
 import numpy as np

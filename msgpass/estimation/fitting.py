@@ -1,7 +1,5 @@
 """Learning parameters and log precisions from whole records, by the likelihood that the Kalman filter gives."""
 
-from __future__ import annotations
-
 import contextlib
 import dataclasses
 import functools
@@ -13,11 +11,10 @@ import numpy as np
 from numpy.random import Generator
 
 from msgpass.circuit import Circuit
-from msgpass.core import checks
+from msgpass.core import Seed, checks
 from msgpass.core.errors import ConvergenceError, DivergenceError, InputError
 from msgpass.core.progress import Progress
 from msgpass.core.threads import on_cores
-from msgpass.core.types import Seed
 from msgpass.data.records import Records
 from msgpass.estimation.laplace import Peak, Search, Term, energy_at, inverse, score, skew
 from msgpass.estimation.unknowns import Unknowns, fingerprint

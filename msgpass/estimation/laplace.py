@@ -3,8 +3,6 @@
 The energy is minus the log posterior, given as a sum of terms. Nothing here knows of circuits.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 

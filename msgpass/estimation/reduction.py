@@ -7,9 +7,8 @@ from collections.abc import Iterable, Mapping
 import numpy as np
 from numpy.typing import ArrayLike
 
-from msgpass.core import checks
+from msgpass.core import Normal, checks
 from msgpass.core.errors import InputError, require_known
-from msgpass.core.normal import Normal
 from msgpass.estimation.laplace import inverse
 from msgpass.estimation.unknowns import marginals, placed
 from msgpass.results.comparison import Comparison

@@ -1,7 +1,5 @@
 """Named values as one vector, each shared by all records or separate for each, and the `Fit` that reports them."""
 
-from __future__ import annotations
-
 import hashlib
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Any

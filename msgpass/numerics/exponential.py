@@ -1,7 +1,5 @@
 """The matrix exponential of a stiff flow."""
 
-from __future__ import annotations
-
 import jax
 import jax.numpy as jnp
 

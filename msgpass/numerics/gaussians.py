@@ -4,8 +4,6 @@ No covariance is ever subtracted from another, so none loses its digits or turns
 to spoil a derivative at zero, and no LAPACK call to keep a loop from becoming one kernel.
 """
 
-from __future__ import annotations
-
 import functools
 from collections.abc import Callable
 from typing import NamedTuple, TypeVar
@@ -14,7 +12,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from msgpass.core.types import Array
+from msgpass.core import Array
 
 Kept = TypeVar("Kept")
 

@@ -1,7 +1,5 @@
 """The mean and covariance of a linear flow that white noise drives."""
 
-from __future__ import annotations
-
 import jax
 import jax.numpy as jnp
 import numpy as np

@@ -1,7 +1,5 @@
 """Seeded noise of autocorrelation exp(-h² / 4s²) and unit variance, or white noise where s is 0."""
 
-from __future__ import annotations
-
 import itertools
 from collections.abc import Callable, Iterator
 

@@ -1,7 +1,5 @@
 """The exponential of a large stiff flow, from products with its Jacobian alone."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 
 import jax

@@ -1,7 +1,5 @@
 """What `fit` and `sample` return, for either family of circuit."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any

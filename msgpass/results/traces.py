@@ -10,8 +10,8 @@ from collections.abc import Callable, Mapping
 from typing import Concatenate, ParamSpec, Protocol, cast, overload
 
 from msgpass.circuit import Circuit
+from msgpass.core import Unit
 from msgpass.core.errors import InputError, Interrupted, MsgpassError, StoppedError, about
-from msgpass.core.unit import Unit
 from msgpass.data import Record, Times
 from msgpass.data.batch import Batch
 from msgpass.data.dates import Dates

@@ -9,9 +9,8 @@ import jax
 import jax.numpy as jnp
 from jax.typing import ArrayLike
 
+from msgpass.core import Array, Fields
 from msgpass.core.structure import end_to_end
-from msgpass.core.types import Array
-from msgpass.core.unit import Fields
 from msgpass.engine.network import Network, RunState
 
 

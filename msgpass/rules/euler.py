@@ -6,9 +6,7 @@ from collections.abc import Sequence
 
 import jax
 
-from msgpass.core import checks
-from msgpass.core.types import Array
-from msgpass.core.unit import Fields
+from msgpass.core import Array, Fields, checks
 from msgpass.engine.network import Network, RunState
 from msgpass.engine.rule import Rule
 from msgpass.engine.wiring import Wiring

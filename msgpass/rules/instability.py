@@ -14,8 +14,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from msgpass.core import Fields
 from msgpass.core.errors import DivergenceError, StoppedError
-from msgpass.core.unit import Fields
 from msgpass.data.records import CLOCK, POSITION, Streams
 from msgpass.engine.blueprint import Blueprint
 from msgpass.engine.recording import Selection

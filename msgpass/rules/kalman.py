@@ -7,8 +7,8 @@ import functools
 import jax
 import jax.numpy as jnp
 
+from msgpass.core import Fields
 from msgpass.core.generalized import with_orders
-from msgpass.core.unit import Fields
 from msgpass.engine.network import Network, RunState
 from msgpass.engine.rule import Rule
 from msgpass.engine.wiring import Wiring

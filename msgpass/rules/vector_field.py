@@ -1,7 +1,5 @@
 """The circuit's flow as a vector field, integrated by local linearisation (Ozaki): Δμ = (e^{JΔt} - I) J⁻¹ dμ/dt."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterable
 
 import jax

@@ -3,8 +3,6 @@
 Nothing is accepted by default, so a new kind of unit or of edit cannot be ignored by a solver that has not met it.
 """
 
-from __future__ import annotations
-
 import functools
 import inspect
 from collections import defaultdict
@@ -12,9 +10,9 @@ from collections.abc import Callable, Collection, Hashable, Iterable
 
 import numpy as np
 
+from msgpass.core import Unit
 from msgpass.core.errors import InputError
 from msgpass.core.ports import FEEDBACK_PORT, Edge
-from msgpass.core.unit import Unit
 from msgpass.engine.wiring import Wiring
 
 

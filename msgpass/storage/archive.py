@@ -4,8 +4,6 @@ In the manifest, a list is a JSON list, and every other container is an object w
 ...]}, {"tuple": [...]} or {"array": [dtype, shape, offset]}, whose numbers lie in `arrays.bin` in C order.
 """
 
-from __future__ import annotations
-
 import json
 import math
 import os

@@ -1,7 +1,5 @@
 """A scheduler's state by unit, field and edge, whatever the engine's own layout."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from typing import Any, TypeVar
 

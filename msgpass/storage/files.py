@@ -1,7 +1,5 @@
 """`save` and `load`."""
 
-from __future__ import annotations
-
 import functools
 import os
 

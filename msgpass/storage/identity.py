@@ -3,8 +3,6 @@
 That is its units, edges and numbers, and the answers of its functions to stored arguments; never compiled code.
 """
 
-from __future__ import annotations
-
 import itertools
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -13,12 +11,9 @@ from typing import Any
 import numpy as np
 
 from msgpass.circuit import Circuit
+from msgpass.core import Edge, Step, Structured, Unit
 from msgpass.core.errors import listing
-from msgpass.core.ports import Edge
-from msgpass.core.schedule import Step
-from msgpass.core.structure import Structured
 from msgpass.core.text import brief
-from msgpass.core.unit import Unit
 from msgpass.storage.archive import Saved, StorageError
 from msgpass.tracing.function import TracedFunction
 

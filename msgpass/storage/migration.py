@@ -4,12 +4,10 @@ The user's code still builds the circuit and the rule with neither, so loading p
 loaded in this way keeps them when it is saved again.
 """
 
-from __future__ import annotations
-
 import numpy as np
 
 from msgpass.circuit import Circuit
-from msgpass.core.unit import Unit
+from msgpass.core import Unit
 from msgpass.engine.rule import Rule
 from msgpass.rules.flow import Flow
 from msgpass.storage import rules

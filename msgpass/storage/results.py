@@ -4,8 +4,6 @@ A trace is saved with every field computed, so loading it needs no circuit. A fi
 circuit, and takes the functions from the circuit that is given on loading.
 """
 
-from __future__ import annotations
-
 import numpy as np
 
 from msgpass.circuit import Circuit

@@ -1,7 +1,5 @@
 """A rule as its name and the arguments that make it."""
 
-from __future__ import annotations
-
 from msgpass.engine.rule import Rule
 from msgpass.rules.euler import Euler
 from msgpass.rules.flow import Flow

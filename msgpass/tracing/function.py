@@ -1,7 +1,5 @@
 """A user's function, traced once into a program that JAX can differentiate and compile."""
 
-from __future__ import annotations
-
 import inspect
 import os
 import traceback

@@ -4,8 +4,6 @@ NumPy hands most calls over to a proxy by itself, but not those that create an a
 the modules that it names; the modules themselves and the user's function are left as they are.
 """
 
-from __future__ import annotations
-
 import functools
 import math
 import types

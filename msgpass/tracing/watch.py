@@ -1,7 +1,5 @@
 """A quick proof that nothing a function reads from outside has changed, so that each step need not call it again."""
 
-from __future__ import annotations
-
 import functools
 import types
 from collections.abc import Callable

@@ -1,7 +1,5 @@
 """The fast path: small programs as one native function, called on the caller's own thread."""
 
-from __future__ import annotations
-
 import functools
 import sys
 from collections.abc import Callable, Sequence

@@ -1,7 +1,5 @@
 """Matrix products, in the forms that XLA multiplies well inside one kernel."""
 
-from __future__ import annotations
-
 import functools
 import math
 from typing import Any

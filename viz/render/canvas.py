@@ -1,7 +1,5 @@
 """Shapes as PNG or PDF, through matplotlib."""
 
-from __future__ import annotations
-
 import io
 from collections.abc import Sequence
 

@@ -1,7 +1,5 @@
 """Diagrams as DOT, for users to restyle and lay out with Graphviz."""
 
-from __future__ import annotations
-
 import html
 from collections import defaultdict
 from collections.abc import Sequence

@@ -1,7 +1,5 @@
 """A diagram as shapes: nodes, links, the bands behind them, the equation, the title and the legend."""
 
-from __future__ import annotations
-
 from collections import defaultdict
 from collections.abc import Sequence
 

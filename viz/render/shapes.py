@@ -1,7 +1,5 @@
 """The two things that are ever drawn, paths and text, in points with y growing downward."""
 
-from __future__ import annotations
-
 import functools
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple

@@ -1,7 +1,5 @@
 """Shapes as SVG, with a group and a title for each node and edge."""
 
-from __future__ import annotations
-
 import hashlib
 from collections.abc import Sequence
 from xml.etree.ElementTree import Element, SubElement, tostring

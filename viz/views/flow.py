@@ -1,7 +1,5 @@
 """Views of what flows where, without signs: state and error units, and the agent in its world."""
 
-from __future__ import annotations
-
 from msgpass.units.continuous.action import SENSE
 from viz import styles
 from viz.diagram import Diagram, Link, Node

@@ -1,7 +1,5 @@
 """Inside a level: one update as a block diagram, from the standing beliefs to their rates of change."""
 
-from __future__ import annotations
-
 from collections import defaultdict
 
 import msgpass as mp

@@ -1,7 +1,5 @@
 """Views of the generative model that a circuit inverts."""
 
-from __future__ import annotations
-
 import math
 from typing import Any
 

@@ -1,7 +1,5 @@
 """Views that draw the circuit's own edges, each with its sign."""
 
-from __future__ import annotations
-
 from collections import defaultdict
 
 import msgpass as mp

@@ -1,7 +1,5 @@
 """The circuit that a view draws, with the units that are selected and those that are folded."""
 
-from __future__ import annotations
-
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import replace

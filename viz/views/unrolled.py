@@ -1,7 +1,5 @@
 """The signed circuit with each unit split into its orders, or into its components."""
 
-from __future__ import annotations
-
 import functools
 from collections.abc import Callable, Iterable
 

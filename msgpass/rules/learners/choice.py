@@ -1,7 +1,5 @@
 """Which learner a rule is given. Edges, paces and the schedule have no say in that, so no edit swaps it."""
 
-from __future__ import annotations
-
 import inspect
 
 from msgpass.core.errors import unknown_name

@@ -5,14 +5,12 @@ gradient, which a Kalman filter of the same error units gives by carrying its se
 not depend on the gain or on the number of orders, and states cannot absorb the error that a precision should explain.
 """
 
-from __future__ import annotations
-
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 
-from msgpass.core.types import Array
+from msgpass.core import Array
 from msgpass.engine.network import RunState
 from msgpass.numerics.arrays import joined
 from msgpass.rules.learners.newton import Evidence, Learned, NewtonLearner

@@ -1,7 +1,5 @@
 """Evidence read off the circuit's own messages, at the beliefs that it holds. This works for any circuit."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 
 import jax

@@ -5,8 +5,6 @@ I. Each sample adds its own, and θ moves to the maximum of that plus the prior:
 Gaussian problem this is the exact posterior.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from typing import Any, NamedTuple
 

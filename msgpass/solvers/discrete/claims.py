@@ -1,11 +1,8 @@
 """What the discrete solvers account for."""
 
-from __future__ import annotations
-
 from msgpass.circuit import Circuit
+from msgpass.core import Edge, Unit
 from msgpass.core.errors import InputError
-from msgpass.core.ports import Edge
-from msgpass.core.unit import Unit
 from msgpass.engine.blueprint import Blueprint
 from msgpass.solvers.claims import Claims
 from msgpass.units.categorical.conditional import Conditional

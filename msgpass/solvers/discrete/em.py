@@ -1,7 +1,5 @@
 """The Baum-Welch algorithm: expectation-maximisation over whole records."""
 
-from __future__ import annotations
-
 import contextlib
 from collections import Counter
 from collections.abc import Iterable
@@ -10,10 +8,9 @@ from typing import NamedTuple
 import numpy as np
 
 from msgpass.circuit import Circuit
-from msgpass.core import checks
+from msgpass.core import Seed, checks
 from msgpass.core.errors import InputError, StoppedError, listing, unknown_name
 from msgpass.core.progress import Progress
-from msgpass.core.types import Seed
 from msgpass.data import Record, Times
 from msgpass.data.batch import Batch
 from msgpass.data.joined import Joined

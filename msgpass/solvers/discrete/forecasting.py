@@ -1,16 +1,13 @@
 """Prediction: the filter, carried on past the last sample with nothing observed."""
 
-from __future__ import annotations
-
 from collections.abc import Container, Mapping
 
 import jax
 import numpy as np
 
 from msgpass.circuit import Circuit
-from msgpass.core import checks
+from msgpass.core import Unit, checks
 from msgpass.core.errors import InputError, listing
-from msgpass.core.unit import Unit
 from msgpass.data.dates import later_dates
 from msgpass.data.records import Records, encode
 from msgpass.results.trace import Recorded, Trace

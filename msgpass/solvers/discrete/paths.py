@@ -1,7 +1,5 @@
 """Whole paths of the hidden states: the most probable one, and draws from the posterior."""
 
-from __future__ import annotations
-
 import itertools
 
 import numpy as np

@@ -1,7 +1,5 @@
 """Records drawn from a categorical circuit's own model."""
 
-from __future__ import annotations
-
 import bisect
 import graphlib
 from collections.abc import Callable, Mapping
@@ -10,9 +8,8 @@ from typing import Any
 import numpy as np
 
 from msgpass.circuit import Circuit
-from msgpass.core import checks
+from msgpass.core import Seed, checks
 from msgpass.core.errors import InputError, about
-from msgpass.core.types import Seed
 from msgpass.data import Times
 from msgpass.data.clock import Clock
 from msgpass.results.fit import Draw

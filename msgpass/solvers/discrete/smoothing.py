@@ -1,7 +1,5 @@
 """The forward-backward algorithm: beliefs revised by later samples, over a whole record or within a fixed lag."""
 
-from __future__ import annotations
-
 import functools
 from collections.abc import Iterable
 

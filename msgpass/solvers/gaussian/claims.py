@@ -1,10 +1,8 @@
 """What the Gaussian solvers account for."""
 
-from __future__ import annotations
-
 from typing import Literal
 
-from msgpass.core.ports import Edge
+from msgpass.core import Edge
 from msgpass.engine.wiring import Wiring
 from msgpass.solvers.claims import Claims
 from msgpass.solvers.gaussian.layout import Layout

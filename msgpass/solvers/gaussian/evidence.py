@@ -3,8 +3,6 @@
 -ln p(record) = ½ Σ (r² + s), with r the filter's innovations in standard deviations and s their ln 2πσ².
 """
 
-from __future__ import annotations
-
 import functools
 from collections.abc import Callable, Mapping
 from typing import Any
@@ -13,7 +11,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from msgpass.core.structure import Skeleton
+from msgpass.core import Skeleton
 from msgpass.core.threads import WORTH_THREADS
 from msgpass.data.records import Records
 from msgpass.engine.network import RunState

@@ -8,8 +8,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from msgpass.core.context import Tick
-from msgpass.core.types import Array
+from msgpass.core import Array, Tick
 from msgpass.engine.network import Network, RunState
 from msgpass.numerics.arrays import joined, value_and_slopes
 from msgpass.numerics.gaussians import Gaussian, factorise, ratio, substitute

@@ -4,8 +4,6 @@ Each set of draws is made to have exactly the right mean and covariance, so that
 one spreads and bends as the model does, which a linearised forecast would not.
 """
 
-from __future__ import annotations
-
 import functools
 from collections.abc import Callable, Mapping
 

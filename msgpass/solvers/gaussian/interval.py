@@ -1,7 +1,5 @@
 """Discretising the model over one interval: exactly if it is linear, and otherwise in steps under error control."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from typing import NamedTuple
 

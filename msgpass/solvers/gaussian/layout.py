@@ -1,13 +1,10 @@
 """Reading a circuit as a generative model: which error unit does what."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 
 import networkx as nx
 
-from msgpass.core.ports import Edge
-from msgpass.core.unit import Unit
+from msgpass.core import Edge, Unit
 from msgpass.engine.wiring import Routes
 from msgpass.units.continuous.error import ARGUMENT, MODULATOR, Error
 from msgpass.units.continuous.parameter import Parameter

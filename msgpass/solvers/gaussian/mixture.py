@@ -8,7 +8,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from msgpass.core.types import Array
+from msgpass.core import Array
 from msgpass.engine.network import RunState
 from msgpass.numerics.arrays import value_and_slopes
 from msgpass.numerics.gaussians import Gaussian, unless

@@ -14,8 +14,8 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from msgpass.core import Array
 from msgpass.core.structure import end_to_end
-from msgpass.core.types import Array
 from msgpass.engine.network import Network, RunState
 from msgpass.numerics.arrays import block_diagonal, joined
 from msgpass.solvers.gaussian.layout import Layout

@@ -1,7 +1,5 @@
 """A circuit made ready for calls on whole records. Compiled code is shared by all circuits of one structure."""
 
-from __future__ import annotations
-
 import functools
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
@@ -11,11 +9,10 @@ import jax.numpy as jnp
 import numpy as np
 
 from msgpass.circuit import Circuit
+from msgpass.core import Array, Fields
 from msgpass.core.context import Mode
 from msgpass.core.errors import DivergenceError, InputError
 from msgpass.core.structure import Skeleton, end_to_end
-from msgpass.core.types import Array
-from msgpass.core.unit import Fields
 from msgpass.data.records import CLOCK, Records
 from msgpass.engine.blueprint import Blueprint
 from msgpass.engine.loop import Loop

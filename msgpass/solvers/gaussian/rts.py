@@ -3,8 +3,6 @@
 The backward pass works on each belief's independent sources, not on z, so it inverts no predicted covariance.
 """
 
-from __future__ import annotations
-
 import functools
 from typing import NamedTuple
 
@@ -12,8 +10,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from msgpass.core.structure import Skeleton
-from msgpass.core.types import Array
+from msgpass.core import Array, Skeleton
 from msgpass.data.records import Records
 from msgpass.engine.loop import Loop, LoopResult
 from msgpass.engine.wiring import Packed

@@ -1,7 +1,5 @@
 """Drawing a record from a circuit's own model, with noise of the exact autocorrelation."""
 
-from __future__ import annotations
-
 import functools
 import math
 from collections.abc import Mapping
@@ -12,10 +10,8 @@ import jax.numpy as jnp
 import numpy as np
 
 from msgpass.circuit import Circuit
-from msgpass.core import checks
+from msgpass.core import Seed, Skeleton, checks
 from msgpass.core.errors import DivergenceError, InputError, listing
-from msgpass.core.structure import Skeleton
-from msgpass.core.types import Seed
 from msgpass.data import Times
 from msgpass.data.clock import Clock
 from msgpass.data.records import encode

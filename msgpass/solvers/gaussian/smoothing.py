@@ -1,7 +1,5 @@
 """The iterated extended Kalman smoother: sweeps of the whole record, each linearised about the last one's path."""
 
-from __future__ import annotations
-
 import contextlib
 from collections.abc import Callable
 from typing import NamedTuple

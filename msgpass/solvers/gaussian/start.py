@@ -4,8 +4,6 @@ A guess may be nearly right or very far off, and no one Gaussian says both: a na
 broad one throws a good guess away or sends a nonlinear filter astray. So a guess stands for a few hypotheses.
 """
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 import jax

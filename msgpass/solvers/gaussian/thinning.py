@@ -14,7 +14,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from msgpass.core.types import Array
+from msgpass.core import Array
 from msgpass.numerics.arrays import joined
 from msgpass.numerics.linear_flow import radius
 from msgpass.solvers.gaussian.model import Given, Model

@@ -1,14 +1,12 @@
 """The measurement update of the iterated extended Kalman filter: conditioning a Gaussian belief on one sample."""
 
-from __future__ import annotations
-
 from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
-from msgpass.core.types import Array
+from msgpass.core import Array
 from msgpass.numerics.arrays import value_and_slopes
 from msgpass.numerics.gaussians import Gaussian, ratio, regress, substitute
 from msgpass.solvers.gaussian.model import ByUnit, Given, Model

@@ -18,9 +18,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from msgpass.core.context import Context
-from msgpass.core.ports import Port
-from msgpass.core.types import Array
+from msgpass.core import Array, Context, Port
 from msgpass.xla import MOST_FOR_XLA
 
 UNDERFLOW = 1

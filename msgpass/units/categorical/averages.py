@@ -1,7 +1,5 @@
 """Weighted averages of data with gaps, for the M steps that have a closed form."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from msgpass.units.categorical.algebra import SMALLEST_SAFE

@@ -7,10 +7,8 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import ArrayLike
 
-from msgpass.core.context import Context
+from msgpass.core import Builder, Context, Fields, Inbox, Request
 from msgpass.core.errors import listing
-from msgpass.core.ports import Inbox
-from msgpass.core.unit import Builder, Fields, Request
 from msgpass.units.categorical.algebra import Scope, Table
 from msgpass.units.categorical.factor import Case, ports_for
 from msgpass.units.categorical.tables import Dirichlet

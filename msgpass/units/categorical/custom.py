@@ -10,12 +10,9 @@ import jax.numpy as jnp
 import numpy as np
 from numpy.typing import ArrayLike
 
-from msgpass.core import checks
-from msgpass.core.context import Context
+from msgpass.core import Array, Context, Inbox, Port, checks
 from msgpass.core.errors import FunctionError, WiringError, listing, unknown_name
-from msgpass.core.ports import Inbox, Port
 from msgpass.core.structure import end_to_end
-from msgpass.core.types import Array
 from msgpass.core.unit import Builder, Fields, Request, like
 from msgpass.tracing.function import arguments_of
 from msgpass.units.categorical.emission import Emission

@@ -8,13 +8,8 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from msgpass.core import checks
-from msgpass.core.context import Context
+from msgpass.core import Array, Builder, Context, Edge, Fields, Inbox, Port, Request, Writer, checks
 from msgpass.core.errors import FunctionError, InputError, StoppedError, WiringError, listing
-from msgpass.core.ports import Edge, Inbox, Port
-from msgpass.core.types import Array
-from msgpass.core.unit import Builder, Fields, Request
-from msgpass.core.writer import Writer
 from msgpass.units.categorical.algebra import Table, scaled
 from msgpass.units.categorical.factor import Case, Factor, ports_for
 

@@ -12,12 +12,9 @@ import jax.numpy as jnp
 import numpy as np
 from jax.flatten_util import ravel_pytree
 
-from msgpass.core.context import Context, Sample
+from msgpass.core import Array, Builder, Context, Fields, Request, Sample, Skeleton, Unit
 from msgpass.core.errors import WiringError, listing
 from msgpass.core.ports import FEEDBACK_PORT, Inbox
-from msgpass.core.structure import Skeleton
-from msgpass.core.types import Array
-from msgpass.core.unit import Builder, Fields, Request, Unit
 from msgpass.units.categorical.algebra import Axis, CategoricalPort, Scope, Table, expectation
 from msgpass.units.categorical.node import CategoricalUnit
 

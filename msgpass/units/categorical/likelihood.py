@@ -10,11 +10,8 @@ import jax.numpy as jnp
 import numpy as np
 from numpy.typing import ArrayLike
 
-from msgpass.core.context import Context
+from msgpass.core import Array, Builder, Context, Edge, Fields, Inbox, Request
 from msgpass.core.errors import WiringError, listing
-from msgpass.core.ports import Edge, Inbox
-from msgpass.core.types import Array
-from msgpass.core.unit import Builder, Fields, Request
 from msgpass.units.categorical.algebra import Axis, CategoricalPort, Scope, Table
 from msgpass.units.categorical.factor import Case, ports_for, sent_by
 from msgpass.units.categorical.tables import Dirichlet

@@ -4,8 +4,6 @@ Exact messages follow a spanning tree of the graph's own links, in to a root and
 out, the messages on the rest of that loop carry the link's variable as one more axis, which makes it a junction tree.
 """
 
-from __future__ import annotations
-
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -13,10 +11,9 @@ from typing import NamedTuple
 
 import networkx as nx
 
+from msgpass.core import Edge, Fields, Unit
 from msgpass.core.errors import WiringError
-from msgpass.core.ports import Edge
 from msgpass.core.schedule import Arrangement, Step
-from msgpass.core.unit import Fields, Unit
 from msgpass.units.categorical.algebra import Axis, CategoricalPort, Scope, size_of, union
 from msgpass.units.categorical.factor import Factor
 from msgpass.units.categorical.node import CategoricalUnit, Place, Propagation, Variable, refuse_large

@@ -9,10 +9,8 @@ from typing import Self
 
 import jax
 
-from msgpass.core.context import Context
+from msgpass.core import Context, Edge, Fields, Inbox, Unit
 from msgpass.core.errors import InputError
-from msgpass.core.ports import Edge, Inbox
-from msgpass.core.unit import Fields, Unit
 from msgpass.units.categorical.algebra import Arithmetic, Axis, Scope, arithmetic_of
 
 LARGEST_TABLE = 2**26  # entries: half a gigabyte

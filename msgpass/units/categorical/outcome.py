@@ -9,13 +9,9 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from msgpass.core import checks
-from msgpass.core.context import Context, Sample
+from msgpass.core import Array, Context, Fields, Inbox, Sample, Unit, checks
 from msgpass.core.errors import InputError, listing
-from msgpass.core.ports import Inbox
 from msgpass.core.text import brief
-from msgpass.core.types import Array
-from msgpass.core.unit import Fields, Unit
 from msgpass.units.categorical.algebra import Axis, CategoricalPort, arithmetic_of, scaled
 from msgpass.units.categorical.node import LARGEST_TABLE
 

@@ -9,11 +9,8 @@ import jax.numpy as jnp
 import numpy as np
 from numpy.typing import ArrayLike
 
-from msgpass.core.context import Context
+from msgpass.core import Array, Builder, Context, Fields, Inbox, Request
 from msgpass.core.errors import InputError, unknown_name
-from msgpass.core.ports import Inbox
-from msgpass.core.types import Array
-from msgpass.core.unit import Builder, Fields, Request
 from msgpass.units.categorical.averages import Averages, spread_over
 from msgpass.units.categorical.emission import Emission
 from msgpass.units.categorical.factor import ports_for

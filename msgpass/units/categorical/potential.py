@@ -7,11 +7,8 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import ArrayLike
 
-from msgpass.core import checks
-from msgpass.core.context import Context
+from msgpass.core import Builder, Context, Fields, Inbox, Request, checks
 from msgpass.core.errors import InputError, listing, unknown_name
-from msgpass.core.ports import Inbox
-from msgpass.core.unit import Builder, Fields, Request
 from msgpass.units.categorical.algebra import Table
 from msgpass.units.categorical.factor import Case, Factor, ports_for
 from msgpass.units.categorical.node import refuse_large

@@ -8,13 +8,9 @@ from collections.abc import Hashable, Sequence
 import jax
 import jax.numpy as jnp
 
-from msgpass.core.context import Context, Sample
+from msgpass.core import Array, Context, Edge, Fields, Inbox, Sample, Writer
 from msgpass.core.errors import ImpossibleObservationError, StoppedError, unknown_name
-from msgpass.core.ports import Edge, Inbox
 from msgpass.core.schedule import Arranger
-from msgpass.core.types import Array
-from msgpass.core.unit import Fields
-from msgpass.core.writer import Writer
 from msgpass.units.categorical.algebra import (
     SMALLEST_SAFE,
     UNDERFLOW,

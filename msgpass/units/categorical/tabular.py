@@ -9,11 +9,8 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from msgpass.core.context import Context, Sample
+from msgpass.core import Array, Context, Edge, Fields, Inbox, Sample
 from msgpass.core.errors import unknown_name
-from msgpass.core.ports import Edge, Inbox
-from msgpass.core.types import Array
-from msgpass.core.unit import Fields
 from msgpass.core.writer import TRANSPOSED, Writer
 from msgpass.units.categorical.algebra import SMALLEST_SAFE, Scope
 from msgpass.units.categorical.factor import SENT, Case, Factor

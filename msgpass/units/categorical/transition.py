@@ -10,12 +10,8 @@ import jax.numpy as jnp
 import numpy as np
 from numpy.typing import ArrayLike
 
-from msgpass.core import checks
-from msgpass.core.context import Context, Sample
+from msgpass.core import Array, Builder, Context, Fields, Inbox, Request, Sample, checks
 from msgpass.core.errors import listing
-from msgpass.core.ports import Inbox
-from msgpass.core.types import Array
-from msgpass.core.unit import Builder, Fields, Request
 from msgpass.units.categorical.algebra import SMALLEST_SAFE, UNDERFLOW, Axis, Scope, Table, union
 from msgpass.units.categorical.factor import SENT, Case, ports_for
 from msgpass.units.categorical.tables import Dirichlet, numbers_of

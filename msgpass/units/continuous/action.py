@@ -10,15 +10,9 @@ import jax.numpy as jnp
 import numpy as np
 from numpy.typing import ArrayLike
 
-from msgpass.core import checks
-from msgpass.core.context import Context
+from msgpass.core import Array, Builder, Context, Fields, Inbox, Port, Request, Structured, Writer, checks
 from msgpass.core.errors import DivergenceError, StoppedError, WiringError, about, unknown_name
 from msgpass.core.generalized import with_orders
-from msgpass.core.ports import Inbox, Port
-from msgpass.core.structure import Structured
-from msgpass.core.types import Array
-from msgpass.core.unit import Builder, Fields, Request
-from msgpass.core.writer import Writer
 from msgpass.tracing.function import TracedFunction, arguments_of
 from msgpass.units.continuous.state import Estimate
 

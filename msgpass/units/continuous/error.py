@@ -10,14 +10,10 @@ import jax.numpy as jnp
 import numpy as np
 from numpy.typing import ArrayLike
 
-from msgpass.core import checks
-from msgpass.core.context import Context
+from msgpass.core import Array, Context, Edge, Inbox, Normal, Port, checks
 from msgpass.core.errors import DivergenceError, FunctionError, StoppedError, WiringError, listing, unknown_name
 from msgpass.core.generalized import MOST_ORDERS, shift_up, with_orders
-from msgpass.core.normal import Normal
-from msgpass.core.ports import Edge, Inbox, Port
 from msgpass.core.text import brief
-from msgpass.core.types import Array
 from msgpass.core.unit import NOT_FINITE, Builder, Fields, Request, Sent, Unit, like
 from msgpass.core.writer import TRANSPOSED, Writer
 from msgpass.numerics.exponential import exponent_bits

@@ -1,16 +1,12 @@
 """The generalized precision of an error unit: Π~ = S⁻¹ ⊗ Π, over orders and channels."""
 
-from __future__ import annotations
-
 import jax
 import jax.numpy as jnp
 import numpy as np
 
-from msgpass.core import checks
+from msgpass.core import Array, Structured, checks
 from msgpass.core.errors import InputError
 from msgpass.core.generalized import temporal_root
-from msgpass.core.structure import Structured
-from msgpass.core.types import Array
 
 _LARGEST_LOG_PRECISION = 230.0  # its square is still a float
 

@@ -1,20 +1,14 @@
 """Units that are learned: parameters θ and log precisions ζ."""
 
-from __future__ import annotations
-
 from typing import ClassVar
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
-from msgpass.core import checks
-from msgpass.core.context import Context
+from msgpass.core import Context, Edge, Inbox, Normal, Port, Writer, checks
 from msgpass.core.errors import InputError, unknown_name
-from msgpass.core.normal import Normal
-from msgpass.core.ports import Edge, Inbox, Port
 from msgpass.core.unit import Builder, Fields, Request, like
-from msgpass.core.writer import Writer
 from msgpass.units.continuous.error import Error
 from msgpass.units.continuous.state import Estimate
 

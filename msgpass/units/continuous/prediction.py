@@ -8,10 +8,8 @@ import jax
 import numpy as np
 from numpy.typing import ArrayLike
 
-from msgpass.core import checks
+from msgpass.core import Array, Structured, checks
 from msgpass.core.errors import WiringError, listing
-from msgpass.core.structure import Structured
-from msgpass.core.types import Array
 from msgpass.core.unit import Builder, Names
 from msgpass.tracing.function import TracedFunction, arguments_of, title_of
 

@@ -9,12 +9,9 @@ import jax.numpy as jnp
 import numpy as np
 from numpy.typing import ArrayLike
 
-from msgpass.core import checks
-from msgpass.core.context import Context, Sample
+from msgpass.core import Array, Context, Inbox, Port, Sample, checks
 from msgpass.core.errors import InputError, unknown_name
 from msgpass.core.generalized import MOST_ORDERS, embed, shift_down, spaced, with_orders
-from msgpass.core.ports import Inbox, Port
-from msgpass.core.types import Array
 from msgpass.core.unit import Builder, Fields, Sent, Unit, keeps_numbers
 
 # A straight line through two samples. Longer one-sided windows amplify noise more than they reduce bias.

@@ -9,15 +9,11 @@ import jax.numpy as jnp
 import numpy as np
 from numpy.typing import ArrayLike
 
-from msgpass.core import checks
+from msgpass.core import Array, Inbox, Normal, Port, Writer, checks
 from msgpass.core.context import Context, RuleTraits, Sample
 from msgpass.core.errors import unknown_name
 from msgpass.core.generalized import MOST_ORDERS, shift_down, shift_up, with_orders
-from msgpass.core.normal import Normal
-from msgpass.core.ports import Inbox, Port
-from msgpass.core.types import Array
 from msgpass.core.unit import NOT_FINITE, Builder, Fields, Sent, Unit
-from msgpass.core.writer import Writer
 
 
 class Estimate(Unit):

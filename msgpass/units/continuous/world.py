@@ -9,11 +9,8 @@ import jax.numpy as jnp
 import numpy as np
 from numpy.typing import ArrayLike
 
-from msgpass.core import checks
-from msgpass.core.context import Context, Sample
+from msgpass.core import Array, Context, Inbox, Port, Sample, checks
 from msgpass.core.errors import DivergenceError, InputError, StoppedError, WiringError, about, listing, unknown_name
-from msgpass.core.ports import Inbox, Port
-from msgpass.core.types import Array
 from msgpass.core.unit import NOT_FINITE, Builder, Fields, Request, Sent, Unit, like
 from msgpass.numerics.randomness import motion_blocks, sensor_blocks
 from msgpass.numerics.runge_kutta import runge_kutta_rate

@@ -8,11 +8,9 @@ import jax
 import jax.numpy as jnp
 from numpy.typing import ArrayLike
 
-from msgpass.core import checks
-from msgpass.core.context import Context
+from msgpass.core import Context, Edge, Inbox, checks
 from msgpass.core.errors import InputError, WiringError
 from msgpass.core.generalized import with_orders
-from msgpass.core.ports import Edge, Inbox
 from msgpass.core.unit import Builder, Fields, Sent
 from msgpass.core.writer import TRANSPOSED, Writer
 from msgpass.units.categorical.algebra import CategoricalPort

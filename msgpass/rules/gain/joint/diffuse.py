@@ -5,8 +5,6 @@ the first few samples throw it far away, and a narrow one would cling to it. So 
 *reserve* of variance that is added only if an innovation refutes the guess.
 """
 
-from __future__ import annotations
-
 from typing import Any, NamedTuple
 
 import jax

@@ -1,7 +1,5 @@
 """One sample under the joint gain: predict, then correct, as an iterated extended Kalman filter does."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from typing import Any, NamedTuple, TypeVar
 

@@ -12,8 +12,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from msgpass.core.context import Sample, Tick
-from msgpass.core.unit import Fields
+from msgpass.core import Fields, Sample, Tick
 from msgpass.engine.network import Network, RunState
 from msgpass.numerics.gaussians import solve
 from msgpass.rules.gain.joint.filtering import FilteredSample

@@ -4,8 +4,6 @@ With the free beliefs at equilibrium, the circuit is a stochastic differential e
 step linearises it, with slopes F, and integrates that exactly: P ← ΦPΦᵀ + Q, where Φ = exp(FΔt).
 """
 
-from __future__ import annotations
-
 from typing import Any, NamedTuple
 
 import jax

@@ -1,7 +1,5 @@
 """`Flow` with gains from one covariance of all the beliefs' errors."""
 
-from __future__ import annotations
-
 from collections.abc import Collection, Mapping
 from typing import Any, NamedTuple
 
@@ -9,7 +7,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from msgpass.core.context import Tick
+from msgpass.core import Tick
 from msgpass.core.generalized import with_orders
 from msgpass.engine.network import Network, RunState
 from msgpass.engine.rule import Rule

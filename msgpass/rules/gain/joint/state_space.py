@@ -1,7 +1,5 @@
 """The circuit as a state-space model: its beliefs, errors and messages as vectors, and their Jacobians."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple, TypeVar
 

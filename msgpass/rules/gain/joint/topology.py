@@ -1,14 +1,12 @@
 """The part that each unit and edge plays under the joint gain, read off the graph."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 import networkx as nx
 
+from msgpass.core import Unit
 from msgpass.core.ports import FEEDBACK_PORT, Edge
-from msgpass.core.unit import Unit
 from msgpass.engine.wiring import Routes, Wiring
 from msgpass.solvers.gaussian.layout import Layout
 from msgpass.units.continuous.error import ARGUMENT, MODULATOR, Error

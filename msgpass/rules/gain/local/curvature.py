@@ -5,16 +5,11 @@ the variance that the other units add to those errors.
 A matrix over a unit's values is kept as a stack of blocks: one whole block, or for a wide unit one for each value.
 """
 
-from __future__ import annotations
-
 import jax
 import jax.numpy as jnp
 import numpy as np
 
-from msgpass.core.context import Context
-from msgpass.core.ports import Inbox
-from msgpass.core.types import Array
-from msgpass.core.unit import Fields
+from msgpass.core import Array, Context, Fields, Inbox
 from msgpass.units.continuous.error import ARGUMENT, MODULATOR, Error
 
 WIDEST = 64  # values in one block

@@ -5,15 +5,13 @@ Riccati equation dP/dt = FP + PFᵀ + Q - PIP, where I is the information from i
 by name.
 """
 
-from __future__ import annotations
-
 import functools
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
-from msgpass.core.unit import Fields
+from msgpass.core import Fields
 from msgpass.numerics.gaussians import factorise, ratio, solve
 from msgpass.numerics.linear_flow import linear_flow
 from msgpass.rules.gain.local.curvature import as_diagonal, diagonal_of

@@ -1,7 +1,5 @@
 """`Flow` with gains from each unit's own covariance, at a cost that is linear in the edges."""
 
-from __future__ import annotations
-
 import functools
 from collections import defaultdict
 from typing import Any
@@ -9,9 +7,9 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 
+from msgpass.core import Fields, Unit
 from msgpass.core.generalized import with_orders
 from msgpass.core.ports import FEEDBACK_PORT
-from msgpass.core.unit import Fields, Unit
 from msgpass.engine.network import Network, RunState
 from msgpass.engine.rule import Rule
 from msgpass.numerics.gaussians import factorise

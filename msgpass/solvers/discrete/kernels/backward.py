@@ -4,13 +4,9 @@ Every unit follows the rules that it follows going forward. Only a transition di
 and passes β from each sample to the one before.
 """
 
-from __future__ import annotations
-
 import jax.numpy as jnp
 
-from msgpass.core.context import Context, Sample
-from msgpass.core.ports import Inbox
-from msgpass.core.unit import Fields
+from msgpass.core import Context, Fields, Inbox, Sample
 from msgpass.solvers.discrete.kernels.common import FUTURE, FixedTables, SweptTransition
 from msgpass.units.categorical.algebra import Table
 from msgpass.units.categorical.node import Variant

@@ -3,17 +3,13 @@
 At each sample the choice begins at the root, given what was chosen for the sample after, and spreads outwards.
 """
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 
-from msgpass.core.context import Context, Sample
-from msgpass.core.ports import Edge, Inbox
-from msgpass.core.unit import Fields
+from msgpass.core import Context, Edge, Fields, Inbox, Sample
 from msgpass.solvers.discrete.kernels.backward import ReversedTransition, Revised
 from msgpass.solvers.discrete.kernels.common import Fed, FixedTables, InLogs
 from msgpass.solvers.discrete.kernels.forward import FORWARD

@@ -1,19 +1,14 @@
 """What all sweeps share: units are fed data of their own, and tables do not learn on the way."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
-from msgpass.core import checks
-from msgpass.core.context import Context, Sample
+from msgpass.core import Context, Fields, Inbox, Sample, checks
 from msgpass.core.errors import InputError
-from msgpass.core.ports import Inbox
 from msgpass.core.structure import end_to_end
-from msgpass.core.unit import Fields
 from msgpass.units.categorical.algebra import shape_of, size_of
 from msgpass.units.categorical.node import Place, Variant
 from msgpass.units.categorical.tabular import Tabular

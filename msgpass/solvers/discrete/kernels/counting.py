@@ -1,13 +1,9 @@
 """The E step of Baum-Welch: a sweep back that also gathers expected counts."""
 
-from __future__ import annotations
-
 import jax
 import jax.numpy as jnp
 
-from msgpass.core.context import Context
-from msgpass.core.ports import Inbox
-from msgpass.core.unit import Fields
+from msgpass.core import Context, Fields, Inbox
 from msgpass.solvers.discrete.kernels.backward import BACKWARD
 from msgpass.units.categorical.emission import Emission
 from msgpass.units.categorical.node import Variant

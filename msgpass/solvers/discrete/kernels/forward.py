@@ -1,12 +1,8 @@
 """The forward algorithm, keeping α for the way back."""
 
-from __future__ import annotations
-
 import jax.numpy as jnp
 
-from msgpass.core.context import Context
-from msgpass.core.ports import Inbox
-from msgpass.core.unit import Fields
+from msgpass.core import Context, Fields, Inbox
 from msgpass.solvers.discrete.kernels.common import FUTURE, FixedTables, SweptTransition
 
 
