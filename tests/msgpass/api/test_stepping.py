@@ -115,3 +115,18 @@ def test_a_pass_that_fails_drops_its_sample_and_stepping_goes_on():
     scheduler.step(y=2.0)
     assert scheduler.sample == 0
     assert_allclose(scheduler.belief("v").mean, [1.6])
+
+
+def test_a_loopy_pass_shows_each_message_as_it_was_sent():
+    circuit = mp.Circuit()
+    circuit.add("o", mp.Outcome(2))
+    for name in "pqr":
+        circuit.add(name, mp.Categorical(2))
+    circuit.add("e_o", mp.Likelihood("o", "p", [[0.9, 0.4], [0.1, 0.6]]))
+    for pair in ("pq", "qr", "rp"):
+        circuit.add(f"e_{pair}", mp.Potential(list(pair), [[4, 1], [2, 3]]))
+    by_pass, by_message = (mp.Scheduler(mp.with_propagation(circuit, exact=False)) for _ in range(2))
+    by_pass.observe(o=0)
+    by_message.observe(o=0)
+    for message in by_pass.forward() + by_pass.backward():
+        assert_allclose(message.value, by_message.advance().value)

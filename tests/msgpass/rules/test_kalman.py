@@ -156,3 +156,14 @@ def test_an_agent_acts_on_what_the_ideal_observer_leaves_unexplained():
     world = mp.World(f=lambda x, a: a - x, g=lambda x: x, x=[0.0])
     trace = mp.simulate(agent, world, 600, 0.1, rule=mp.Kalman())
     assert_allclose([trace.mean("world")[-1], trace.mean("a")[-1]], 3, atol=0.01)
+
+
+def test_accuracy_is_the_expected_log_likelihood_and_complexity_the_divergence_from_the_prior():
+    level = graphs.Level(f=lambda x: 0 * x, g=lambda x: x, x=mp.Normal([0.0], std=1.0))
+    trace = mp.run(graphs.hierarchy([level]), {"y": [2.0]}, rule=mp.Kalman(), all_fields=True)
+    mean, variance = 1.0, 0.5
+    assert_allclose(trace.accuracy, -((2 - mean) ** 2 + variance + np.log(2 * np.pi)) / 2)
+    assert_allclose(trace.complexity, (variance + mean**2 - 1 - np.log(variance)) / 2)
+    assert_allclose(trace.free_energy_of("e_y"), -trace.accuracy)
+    with pytest.raises(mp.InputError, match="'e_x0' has no term of its own"):
+        trace.free_energy_of("e_x0")

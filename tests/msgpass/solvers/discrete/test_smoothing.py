@@ -62,6 +62,7 @@ def test_the_sweep_back_is_a_circuit_that_can_be_stepped():
         assert len(scheduler.forward() + scheduler.backward()) == len(circuit.edges())
         beliefs.insert(0, scheduler.belief("s").mean[0])
     assert_allclose(beliefs, [0.589147, 0.503876, 0.395866], atol=1e-6)
+    assert_allclose(mp.run(back, records).mean("s")[::-1, 0], beliefs)
 
 
 def test_what_cannot_be_smoothed_is_refused():
