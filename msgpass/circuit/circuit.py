@@ -218,6 +218,8 @@ class Circuit:
         with self._all_or_nothing(), about(f"Unit {name!r}"):
             unit = unit.copy()
             unit.bind(self)
+            if absent := [key for key in vars(type(unit)).get("identified_by", ()) if not hasattr(unit, key)]:
+                raise WiringError(f"It is identified_by {listing(absent)}, but has no such attribute.")
             self._insert(name, unit.seal())
             unit.wire(name, self)
         return name

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from types import SimpleNamespace
 from typing import Any, ClassVar, Literal, NamedTuple, Protocol, TypeVar
 
@@ -12,7 +13,7 @@ import numpy as np
 
 from msgpass.core import checks
 from msgpass.core.context import Context, Sample
-from msgpass.core.errors import DivergenceError, InputError, StoppedError, unknown_name
+from msgpass.core.errors import DivergenceError, FunctionError, InputError, StoppedError, unknown_name
 from msgpass.core.ports import Edge, Inbox, Port
 from msgpass.core.structure import Structured
 from msgpass.core.types import Array
@@ -301,6 +302,15 @@ class Ports(dict[str, Port]):
 
     def __hash__(self) -> int:  # type: ignore[override]
         return hash(tuple(self.items()))
+
+
+@contextmanager
+def written_in_jax(method: str) -> Iterator[None]:
+    """Explains the failure of a user's method that treats a traced value as a NumPy one."""
+    try:
+        yield
+    except jax.errors.JAXTypeError as error:
+        raise FunctionError(f"{method} must use jax.numpy, and jnp.where in place of if.") from error
 
 
 def like(old: np.ndarray, value: object, what: str) -> np.ndarray:

@@ -473,8 +473,8 @@ class Trace:
 
     def _compute(self, group: str) -> None:
         if group in self._later:
-            for name, fields in self._later[group]().items():
-                self._fields[name] = fields | self._fields[name]
+            later = self._later[group]()
+            self._fields = {name: later.get(name, {}) | fields for name, fields in self._fields.items()}
             del self._later[group]
 
     def _has(self, name: str, field: str) -> bool:

@@ -56,7 +56,10 @@ def draw(circuit: Circuit, samples: int, dt: float | None, seed: Seed, times: Ti
         }
         with about(f"Unit {name!r}"):
             states = np.ravel_multi_index([values[reads[name][port]] for port in unit.variables], unit.sizes)
-            rows = np.reshape(unit.draw(states, random, inputs), (count, -1))
+            rows, channels = np.asarray(unit.draw(states, random, inputs)), getattr(unit, "channels", 1)
+            if rows.size != count * channels:
+                raise InputError(f"draw returns shape {rows.shape}, but must return {(count, channels)}.")
+        rows = rows.reshape(count, channels)
         if isinstance(sensor := takers[target], SoftOutcome):  # the log likelihoods of a certain outcome
             rows = np.where(rows == np.arange(sensor.size), 0.0, -np.inf)
         drawn[target] = sensor.decode(rows) if isinstance(sensor, Discrete) else rows

@@ -10,6 +10,7 @@ import numpy as np
 
 from msgpass.core import Array, Builder, Context, Edge, Fields, Inbox, Port, Request, Writer, checks
 from msgpass.core.errors import FunctionError, InputError, StoppedError, WiringError, listing
+from msgpass.core.unit import written_in_jax
 from msgpass.units.categorical.algebra import Table, scaled
 from msgpass.units.categorical.factor import Case, Factor, ports_for
 
@@ -108,7 +109,8 @@ class Emission(Factor):
 
     def masked_log_density(self, value: Array, seen: Array, inbox: Inbox, context: Context) -> jax.Array:
         """With the channels that are not `seen` integrated out. By default, such a sample is skipped."""
-        logs = jnp.ravel(self.log_density(self.data(inbox, context)))
+        with written_in_jax(f"{type(self).__name__}.log_density"):
+            logs = jnp.ravel(self.log_density(self.data(inbox, context)))
         if len(logs) != np.prod(self.sizes):
             raise WiringError(f"{type(self).__name__}.log_density returns {len(logs)} values, not one for each state.")
         return jnp.where(seen.all(), logs, 0.0)

@@ -12,13 +12,14 @@ import jax.numpy as jnp
 import numpy as np
 from jax.flatten_util import ravel_pytree
 
-from msgpass.core import Array, Builder, Context, Fields, Request, Sample, Skeleton, Unit
-from msgpass.core.errors import WiringError, listing
+from msgpass.core import Array, Builder, Context, Fields, Request, Sample, Skeleton, Unit, checks
+from msgpass.core.errors import WiringError, listing, require_known
 from msgpass.core.ports import FEEDBACK_PORT, Inbox
 from msgpass.units.categorical.algebra import Axis, CategoricalPort, Scope, Table, expectation
 from msgpass.units.categorical.node import CategoricalUnit
 
 SENT = "sent:"  # begins the name of the field that holds the message for a port
+_OUTSIDE_DOMAIN = 1e100  # the loss of values that have no density. Line searches do arithmetic on it, so it is finite
 
 
 class Case(NamedTuple):
@@ -84,8 +85,14 @@ class Factor(CategoricalUnit):
                 raise WiringError(f"It names a unit twice among {listing(units[port] for port in ports)}.")
         self.variables, self.sizes = tuple(units), tuple(port.shape[0] for port in inputs.values())
         self.inputs, self.outputs = inputs, outputs
+        for name in (
+            vars(self).keys() & self.learnable
+        ):  # a list or a float would be structure, and integers would round
+            setattr(self, name, checks.finite(getattr(self, name), name))
 
     def wire(self, name: str, circuit: Builder) -> None:
+        for value in self.learnable:
+            require_known("learnable value", value, self.settings())
         units = self.request.units
         if self.child:
             _refuse_second_prior(circuit, units[self.child], [units[port] for port in self.present_parents])
@@ -117,17 +124,23 @@ class Factor(CategoricalUnit):
         from scipy.optimize import minimize
 
         start, unravel = ravel_pytree({name: np.asarray(self.settings()[name], float) for name in names})
-        skeleton = Skeleton(self)
+        skeleton, met_edge = Skeleton(self), False
 
         def loss(point: np.ndarray) -> tuple[float, np.ndarray]:
+            nonlocal met_edge
             value, slope = _loss_and_slope(skeleton, skeleton.arrays(self), unravel(jnp.asarray(point)), found)
             slope = np.asarray(ravel_pytree(slope)[0])
-            # Outside the factor's domain, the search is sent back.
-            return (float(value), slope) if np.isfinite([value, *slope]).all() else (np.inf, np.zeros_like(point))
+            if np.isfinite([value, *slope]).all():
+                return float(value), slope
+            met_edge = True
+            return _OUTSIDE_DOMAIN, np.zeros_like(point)
 
-        best = minimize(loss, np.asarray(start), jac=True, method="BFGS", options={"gtol": 1e-7}).x
-        best = best if loss(best)[0] <= loss(np.asarray(start))[0] else start
-        return jax.tree.map(np.asarray, unravel(jnp.asarray(best)))
+        ends = [np.asarray(start), (search := minimize(loss, start, jac=True, options={"gtol": 1e-7})).x]
+        if met_edge and not search.success:
+            # A value at the edge of its domain blocks every step along the gradient. Powell's method moves each alone.
+            best = min(ends, key=lambda point: loss(point)[0])
+            ends.append(minimize(lambda point: loss(point)[0], best, method="Powell", tol=1e-8).x)
+        return jax.tree.map(np.asarray, unravel(jnp.asarray(min(ends, key=lambda point: loss(point)[0]))))
 
     def scrambled(self, names: Collection[str], found: Fields, random: np.random.Generator) -> Fields:
         """Random values to start learning from."""

@@ -61,6 +61,8 @@ class GaussianLikelihood(Emission):
     kind = "gaussian likelihood"
     identified_by = ["means", "std", "covariance", "is_full"]
     means: np.ndarray
+    std: np.ndarray = np.zeros(0)  # each unit has either this or the covariance
+    covariance: np.ndarray = np.zeros(0)
 
     def __init__(
         self,

@@ -91,7 +91,9 @@ class Tabular(Factor):
 
     def expected_log(self, found: Fields) -> jax.Array:
         counts = {name: found[name + COUNTS] for name in filter(self._is_declared, self.table_names)}
-        terms = [(n * jnp.log(jnp.where(n > 0, getattr(self, name), 1.0))).sum() for name, n in counts.items()]
+        # An entry with no counts adds nothing, but a negative one still leaves the domain.
+        tables = [(n, getattr(self, name)) for name, n in counts.items()]
+        terms = [(n * jnp.log(jnp.where((n > 0) | (table < 0), table, 1.0))).sum() for n, table in tables]
         return sum(terms) / jnp.maximum(sum(n.sum() for n in counts.values()), 1.0)
 
     def refit(self, names: Collection[str], found: Fields) -> Fields:

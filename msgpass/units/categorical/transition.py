@@ -67,6 +67,7 @@ class Transition(Tabular):
     child = "belief"
     table_names = ("B", "D")
     identified_by = ["B", "D", "every", "restart", "past_ports", "starts_given"]
+    starts_given = False  # D has axes for the states and controls that are `given`
     is_transposed = True  # it keeps B with the earlier state first, since a message is fastest to total over that axis
     B: np.ndarray
     D: np.ndarray
@@ -100,7 +101,7 @@ class Transition(Tabular):
     def shapes(self) -> dict[str, tuple[tuple[int, ...], str]]:
         state, *parents = self.request.units.values()
         meaning = f" for the states of {state!r}" + (f", then the values of {listing(parents)}" if parents else "")
-        given = self.sizes[len(self.past_ports) :] if vars(self).get("starts_given") else ()
+        given = self.sizes[len(self.past_ports) :] if self.starts_given else ()
         return {"B": ((self.sizes[0], *self.sizes), meaning), "D": ((self.sizes[0], *given), f" for {state!r}")}
 
     def settings(self) -> dict[str, object]:

@@ -11,10 +11,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from msgpass.core import Array, Context, Edge, Inbox, Normal, Port, checks
-from msgpass.core.errors import DivergenceError, FunctionError, StoppedError, WiringError, listing, unknown_name
+from msgpass.core.errors import DivergenceError, StoppedError, WiringError, listing, unknown_name
 from msgpass.core.generalized import MOST_ORDERS, shift_up, with_orders
 from msgpass.core.text import brief
-from msgpass.core.unit import NOT_FINITE, Builder, Fields, Request, Sent, Unit, like
+from msgpass.core.unit import NOT_FINITE, Builder, Fields, Request, Sent, Unit, like, written_in_jax
 from msgpass.core.writer import TRANSPOSED, Writer
 from msgpass.numerics.exponential import exponent_bits
 from msgpass.tracing.function import arguments_of
@@ -164,7 +164,11 @@ class Error(Unit):
 
     def _bind_prediction(self, circuit: Builder) -> Arguments:
         request = self.request
+        if hasattr(self, "learnable"):
+            raise WiringError("To learn a value of a Gaussian factor, add an mp.Parameter and name it in predict.")
         if self.predict is not None:
+            if not np.array_equal(request.predict, 0.0):
+                raise WiringError("It has a predict method, and is given a prediction too. Keep one.")
             return Arguments(self.predict, request.inputs, circuit)
         if callable(request.predict) or isinstance(request.predict, str):
             return self._bind_function(request.predict, circuit)
@@ -310,10 +314,8 @@ class Error(Unit):
 
     @own_settings()
     def _traced(self) -> Jaxpr:
-        try:
+        with written_in_jax("Its predict method"):
             return Jaxpr.of(self.predicted, {name: np.zeros(shape) for name, shape in self.prediction.shapes.items()})
-        except jax.errors.JAXTypeError as error:
-            raise FunctionError("Its predict method must use jax.numpy, and jnp.where in place of if.") from error
 
     # Messages, over all orders
 

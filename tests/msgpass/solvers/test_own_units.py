@@ -144,6 +144,63 @@ def test_a_declared_table_is_checked():
         CASES["lapse"][0].with_values("e_y", lapse=3.0)
 
 
+@pytest.mark.parametrize("start", [[1, 2], np.array([1, 2]), jnp.array([1.0, 2.0])], ids=["list", "integers", "jax"])
+def test_a_learnable_value_may_be_any_array_of_numbers(start):
+    circuit, y, _ = CASES["rates"]
+    unit = Waiting("y", "s", 0.0)
+    unit.rates = start
+    expected = mp.fit(circuit.with_values("e_y", rates=[1.0, 2.0]), {"y": y}, learn="rates")
+    assert_allclose(
+        mp.fit(chain(mp.Observation(), unit), {"y": y}, learn="rates").mean("rates"), expected.mean("rates")
+    )
+
+
+class Successes(Waiting):
+    def log_density(self, value):
+        return value * jnp.log(self.rates) + (10 - value) * jnp.log1p(-self.rates)
+
+
+@pytest.mark.parametrize(("start", "low", "high"), [([0.01, 0.02], 0, 6), ([0.5, 0.99], 3, 10), ([0.4, 0.6], 0, 10)])
+def test_a_value_at_the_edge_of_its_domain_does_not_stop_the_others(start, low, high):
+    y = np.repeat([low, high, low, high], 20)
+    fit = mp.fit(chain(mp.Observation(), Successes("y", "s", start)), {"y": y}, learn="rates")
+    assert_allclose(fit.mean("rates"), [low / 10, high / 10], atol=1e-3)
+
+
+def test_a_fitted_table_stays_a_table():
+    fit = mp.fit(CASES["lapse"][0].with_values("e_y", lapse=0.0), {"y": [0, 0, 1, 1]}, learn="lapse")
+    assert_allclose(fit.mean("lapse"), 0, atol=1e-6)
+
+
+def test_a_density_with_no_moments_forecasts_its_states():
+    circuit, y, _ = CASES["rates"]
+    forecast = mp.forecast(circuit, {"y": y}, 1)
+    assert_allclose(forecast.mean("s")[0], STAY @ mp.run(circuit, {"y": y}).mean("s")[-1])
+    assert "y" not in forecast.all_fields() and "forecast" in forecast.summary()
+
+
+@pytest.mark.parametrize(
+    ("mistake", "message"),
+    [
+        ({"learnable": ("rate",)}, "no learnable value 'rate'. Did you mean 'rates'"),
+        ({"identified_by": ["rate"]}, "identified_by 'rate', but has no such attribute"),
+        ({"log_density": lambda self, value: np.cos(value)}, "Mistaken.log_density must use jax.numpy"),
+        ({"draw": lambda self, states, random, inputs: 1.0}, r"draw returns shape \(\), but must return \(3, 1\)"),
+    ],
+)
+def test_a_mistake_in_a_density_is_named(mistake, message):
+    with pytest.raises(mp.InputError, match=message):
+        circuit = chain(mp.Observation(), type("Mistaken", (Waiting,), mistake)("y", "s", [1.0, 2.0]))
+        mp.run(circuit, mp.sample(circuit, 3).data)
+
+
+def test_a_gaussian_factor_ignores_nothing_that_it_is_given():
+    with pytest.raises(mp.WiringError, match="add an mp.Parameter"):
+        level(type("Mistaken", (Amplifier,), {"learnable": ("factor",)})("y", 1.0))
+    with pytest.raises(mp.WiringError, match="is given a prediction too"):
+        level(Amplifier("y", 1.0, predict="x"))
+
+
 class Source(mp.Unit):
     """A sensor that is no kind of the package's, and sends its sample through any port."""
 
