@@ -70,7 +70,7 @@ def test_a_fault_names_the_member_and_chosen_members_are_recorded():
 def test_a_large_circuit_integrates_as_the_dense_exponential_does(log_precision, monkeypatch):
     circuit, data = chain(45, log_precision=log_precision), record(45)
     large = mp.run(circuit, data, rule=mp.Flow(gain=1))
-    monkeypatch.setattr("msgpass.rules.field._MOST_DENSE", 1000)
+    monkeypatch.setattr("msgpass.rules.vector_field._MOST_DENSE", 1000)
     dense = mp.run(circuit, data, rule=mp.Flow(gain=1, learning="local"))  # compiled apart, and learns nothing
     for name in ("top", "0.x", "44.x"):
         assert_allclose(large.mean(name, None), dense.mean(name, None), rtol=1e-6, atol=1e-6)
