@@ -158,6 +158,7 @@ def check(name, verb, arguments, amount):
         assert_allclose(numbers(call(edited(build, verb, arguments, 1e-6))), before, rtol=1e-3, atol=1e-3)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", CALLS)
 @settings(max_examples=4, deadline=None, derandomize=True, database=None)
 @given(data=st.data(), amount=st.floats(0.2, 0.8))
@@ -165,12 +166,14 @@ def test_a_random_edit_counts_or_is_refused(name, data, amount):
     check(name, *data.draw(st.sampled_from(every_edit(CALLS[name][0]))), amount)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["Kalman", "smooth", "forecast", "fit", "sample", "categorical fit", "decode"])
 def test_a_solver_refuses_every_edit_or_counts_it(name):
     for verb, arguments in every_edit(CALLS[name][0]):
         check(name, verb, arguments, 0.5)
 
 
+@pytest.mark.slow
 def test_an_edge_of_weight_zero_is_a_lesion():
     _, call = CALLS["Euler"]
     for pair in [("e_y", "x"), ("v", "e_x"), ("e_y", "k")]:

@@ -6,6 +6,7 @@ import msgpass as mp
 from examples import arm, attention, gymnasium_pendulum, steady_push, thermostat, triple_estimation
 
 
+@pytest.mark.slow  # its Euler transient amplifies rounding, so it needs the code as users get it compiled
 def test_the_thermostat_passes_through_the_worked_values():
     trace = thermostat.swim(rule=mp.Euler())
     depth_and_belief = np.hstack([trace.mean("world"), trace.mean("x0")])
@@ -33,6 +34,7 @@ def test_the_steady_push_ends_at_the_goal(tmp_path):
         assert_allclose([trace.mean("world")[-1, 0], trace.mean("a")[-1, 0]], [goal, goal - 10], atol=1e-6)
 
 
+@pytest.mark.slow
 def test_triple_estimation(tmp_path):
     traces = triple_estimation.main(tmp_path)
     assert_allclose(traces["Flow"].mean("theta")[-1], 3.0, rtol=0.02)
@@ -40,6 +42,7 @@ def test_triple_estimation(tmp_path):
     assert_allclose(traces["Euler"].mean("theta")[1000:].mean(), 3.0, rtol=0.05)
 
 
+@pytest.mark.slow
 def test_attention_turns_from_the_noisy_sensor(tmp_path):
     attentive, fixed, truth = attention.main(tmp_path)
     sight, touch = attentive.mean("zeta_sight")[:, 0], attentive.mean("zeta_touch")[:, 0]
@@ -47,6 +50,7 @@ def test_attention_turns_from_the_noisy_sensor(tmp_path):
     assert np.std((attentive.mean("x") - truth)[-500:]) < np.std((fixed.mean("x") - truth)[-500:]) / 3
 
 
+@pytest.mark.slow
 def test_the_arm_traces_its_circle_and_learns_its_lengths(tmp_path):
     trace, path = arm.main(tmp_path)
     assert_allclose(trace.mean("lengths")[-1], arm.LENGTHS, rtol=0.02)

@@ -30,6 +30,7 @@ def test_regimes(tmp_path):
     assert (tmp_path / "regimes.png").exists()
 
 
+@pytest.mark.slow
 def test_cued_reach(tmp_path):
     hand = cued_reach.main(tmp_path).mean("world")
     assert_allclose([hand[len(hand) // 2], hand[-1]], list(cued_reach.TARGETS.values()), atol=0.15)

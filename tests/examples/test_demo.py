@@ -1,8 +1,10 @@
 import numpy as np
+import pytest
 
 from examples import demo
 
 
+@pytest.mark.slow
 def test_the_demo_tracks_both_records_and_writes_its_pictures(tmp_path, capsys):
     solar, seattle = demo.main(tmp_path)
     assert np.corrcoef(solar.mean("x0")[:, 0], solar.mean("y")[:, 0])[0, 1] > 0.95

@@ -4,6 +4,7 @@ import pytest
 from examples import nile
 
 
+@pytest.mark.slow
 def test_the_level_wanders(tmp_path):
     comparison = nile.main(tmp_path)
     assert comparison.probability["wandering"] > 0.999

@@ -3,6 +3,7 @@ import pytest
 from examples import numpyro_posterior
 
 
+@pytest.mark.slow
 def test_the_draws_agree_with_the_fit(tmp_path):
     samples, fit = numpyro_posterior.main(tmp_path)
     for name, values in samples.items():

@@ -1,8 +1,10 @@
 import numpy as np
+import pytest
 
 from examples import subjects
 
 
+@pytest.mark.slow
 def test_values_and_lesions_are_recovered(tmp_path):
     fit, truth, lesioned = subjects.main(tmp_path)
     assert (lesioned == (truth["top-down weight"] == 0)).all()

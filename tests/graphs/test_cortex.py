@@ -27,6 +27,7 @@ def test_a_column_weighs_its_input_against_its_prior():
     np.testing.assert_allclose(at_rest(circuit, Y[0]), expected, atol=1e-8)
 
 
+@pytest.mark.slow
 def test_a_column_with_dynamics_is_one_level_of_a_hierarchy():
     y = np.sin(np.arange(20)[:, None] / [3, 4, 5]) / 2
     level = graphs.Level(f=lambda x, v: v - x, g=lambda x: np.tanh(W @ x), x=[0, 0], v=[0, 0])
@@ -61,6 +62,7 @@ def test_a_parent_predicts_its_children_end_to_end():
 ROW, RING = np.array([[0, 1, 0], [1, 0, 1], [0, 1, 0]]), 1 - np.eye(3)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("options", "coupling"),
     [

@@ -7,6 +7,7 @@ import msgpass as mp
 T = np.arange(300) * 0.05
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("number", [number for number in graphs.FIGURES if number != "8.13"])
 def test_each_circuit_comes_to_predict_its_data(number):
     circuit = graphs.figure(number)

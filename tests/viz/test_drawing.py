@@ -52,6 +52,7 @@ def test_every_edge_runs_from_its_source_to_its_target():
         assert (nearest(line.points[0]), nearest(end.points.mean(axis=0))) == (mark.data["source"], mark.data["target"])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("number", graphs.FIGURES)
 def test_nothing_in_a_figure_covers_anything_else(number):
     marks, size = PICTURES[number](graphs.figure(number)).scene

@@ -62,6 +62,7 @@ def written(circuit, unit):
     return "".join(as_text(term.tex) for term in picture.diagrams[0].equation).replace(" ", "")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("circuit", "expected"),
     [

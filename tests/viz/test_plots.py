@@ -26,6 +26,7 @@ def lines(ax):
     return {line.get_label(): line.get_ydata() for line in ax.lines}
 
 
+@pytest.mark.slow
 def test_beliefs_come_with_their_interval_the_data_and_the_truth(ax):
     trace = closed_loop()
     assert viz.plot_beliefs(trace, "x0", ax, data=trace.mean("y"), truth={"x0": trace.mean("world"), "k": 1}) is ax
@@ -71,6 +72,7 @@ def test_a_categorical_belief_is_a_heat_map(outcomes, ax):
     assert list(ax.lines[0].get_ydata()) == [2] * len(outcomes)
 
 
+@pytest.mark.slow
 def test_names_stay_text(tmp_path):
     import matplotlib
 

@@ -19,6 +19,7 @@ def pairs(drawn, meaning=""):
     return {(link.source, link.target) for link in drawn.links if meaning in link.style.meaning}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", pictures.NAMES)
 @pytest.mark.parametrize("view", [view for view in viz.VIEWS if view != "transitions"])
 def test_every_view_draws_every_circuit(name, view):

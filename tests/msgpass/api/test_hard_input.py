@@ -46,6 +46,7 @@ def records(draw):
     return y, np.cumsum(10.0 ** draw(st.integers(-3, 2)) * random.uniform(0.1, 1, length))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("rule", RULES)
 @pytest.mark.parametrize("shape", SHAPES)
 @settings(max_examples=60, deadline=None, derandomize=True, database=None)

@@ -26,6 +26,7 @@ def test_a_failing_case_is_named_and_earlier_results_are_kept():
         mp.sweep(mp.run, {"dt": [1, 2], "circuit": [static()]})
 
 
+@pytest.mark.slow
 def test_dask_gives_the_same_results_even_when_a_worker_dies(tmp_path):
     distributed = pytest.importorskip("distributed")
     scale, marker = np.array([2.0]), tmp_path / "died"

@@ -29,6 +29,7 @@ def agent():
     return graphs.hierarchy([graphs.Level(f=lambda x: 3 - x, g=lambda x: x, x=[0.0])], orders=2, action=mp.Action(1.0))
 
 
+@pytest.mark.slow
 def test_sensors_at_different_rates_with_jittered_stamps_equal_a_run():
     random = np.random.default_rng(0)
     times = 50 + 0.01 * np.arange(41) + 0.002 * random.uniform(size=41)
@@ -102,6 +103,7 @@ def test_a_step_that_fails_changes_nothing():
     assert (scheduler.sample, scheduler.belief("s").mean.tolist()) == (1, [1, 0])
 
 
+@pytest.mark.slow
 def test_readings_keep_their_moment_and_schedulers_share_nothing():
     first, second = mp.Scheduler(leak()), mp.Scheduler(leak(log_precision_g=2.0))
     beliefs = []
@@ -124,6 +126,7 @@ def test_a_copy_goes_its_own_way():
     assert [each.belief("s").mean[0] for each in (scheduler, twin)] == pytest.approx([0.410526, 0.709091], abs=1e-6)
 
 
+@pytest.mark.slow
 def test_after_warming_up_nothing_compiles_and_nothing_has_advanced(compilations):
     scheduler = mp.Scheduler(agent(), dt=0.1)
     scheduler.warm_up()
@@ -148,6 +151,7 @@ def test_an_outside_loop_reaches_the_goal():
     assert position == pytest.approx(3, abs=1e-3)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("smoothness", [None, 0])
 def test_a_seeded_world_steps_as_it_simulates_also_after_a_reset(smoothness):
     noise = {"log_precision_f": 2.0, "log_precision_g": 3.0, "smoothness": smoothness}
@@ -160,6 +164,7 @@ def test_a_seeded_world_steps_as_it_simulates_also_after_a_reset(smoothness):
         scheduler.reset()
 
 
+@pytest.mark.slow
 def test_memory_is_flat_over_100_000_steps():
     scheduler = mp.Scheduler(weather())
 

@@ -49,6 +49,7 @@ def test_fields_read_later_use_the_data_as_they_were():
     assert_allclose(trace.error("e_y")[:, 0], [2.0, 1 - trace.mean("v")[0, 0]])
 
 
+@pytest.mark.slow
 def test_only_chosen_units_are_recorded():
     trace = mp.run(linear(), {"y": wave()}, record=["v0"])
     assert_array_equal(trace.mean("v0"), mp.run(linear(), {"y": wave()}).mean("v0"))
@@ -96,6 +97,7 @@ def test_importing_changes_no_global_state_and_loads_no_heavy_library():
     assert subprocess.run([sys.executable, "-c", script]).returncode == 0
 
 
+@pytest.mark.slow
 def test_all_fields_records_in_one_run_what_later_reads_would_compute(compilations):
     data = {"y": wave(20)}
     trace, expected = mp.run(linear(), data, all_fields=True), mp.run(linear(), data).all_fields()

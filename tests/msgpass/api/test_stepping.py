@@ -11,6 +11,7 @@ from tests.support.circuits import linear, passes, static, two_levels, wave
 UNEVEN = np.cumsum(np.random.default_rng(0).uniform(0.05, 0.3, 20))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("build", "options", "gaps"),
     [
@@ -35,6 +36,7 @@ def test_stepping_equals_running(build, options, gaps):
         assert_allclose(scheduler.free_energy, trace.free_energy[k], rtol=0, atol=1e-8)
 
 
+@pytest.mark.slow
 def test_stepping_lags_by_the_lookahead():
     y, rule = wave(8), mp.Flow(lookahead=2)
     scheduler, beliefs = mp.Scheduler(linear(), rule=rule), []
@@ -47,6 +49,7 @@ def test_stepping_lags_by_the_lookahead():
     assert_allclose(beliefs[2:], mp.run(linear(), {"y": y}, rule=rule).mean("x0"), atol=1e-8)
 
 
+@pytest.mark.slow
 def test_the_messages_of_a_sample_are_the_edges_of_the_graph():
     circuit = two_levels()
     _, forward, backward = passes(circuit, dt=0.2, y=[0.3, 0.1])
@@ -88,6 +91,7 @@ def test_settling_reaches_the_posterior_without_advancing_time(rule):
     assert (scheduler.sample, scheduler.time) == (0, 0.0)
 
 
+@pytest.mark.slow
 def test_a_reused_buffer_has_no_effect():
     y, buffer, scheduler = wave(4), np.empty(2), mp.Scheduler(linear(), dt=0.5)
     for sample in y:
@@ -117,6 +121,7 @@ def test_a_pass_that_fails_drops_its_sample_and_stepping_goes_on():
     assert_allclose(scheduler.belief("v").mean, [1.6])
 
 
+@pytest.mark.plain_jit
 def test_a_loopy_pass_shows_each_message_as_it_was_sent():
     circuit = mp.Circuit()
     circuit.add("o", mp.Outcome(2))

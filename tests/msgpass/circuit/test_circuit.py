@@ -21,6 +21,7 @@ def test_signs_follow_the_table_of_terms():
     }
 
 
+@pytest.mark.slow
 def test_nothing_crosses_a_lesion():
     whole = two_levels()
     cut = whole.lesion("e_v0", "x1")

@@ -43,6 +43,7 @@ def test_a_scheduler_uses_it_unless_the_call_names_another():
     assert mp.Scheduler(circuit.with_rule(None)).method == mp.Scheduler(leak(), rule=mp.Flow()).method
 
 
+@pytest.mark.slow
 def test_a_simulation_uses_it_unless_the_call_names_another():
     agent, world = agent_in_world()
     agent = agent.with_rule(mp.Euler(gain=0.01))
@@ -53,6 +54,7 @@ def test_a_simulation_uses_it_unless_the_call_names_another():
         mp.simulate(agent.with_rule(mp.Flow(lookahead=1)), world, 3)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("more", "options", "expected"),
     [
@@ -104,6 +106,7 @@ def test_what_is_not_a_rule_is_refused(rule):
             build()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("own", "given"), [(OWN, None), (Sluggish(0.1), None), (OWN, OTHER)])
 def test_a_saved_run_goes_on_under_the_rule_that_it_had(tmp_path, own, given):
     scheduler = mp.Scheduler(leak().with_rule(own), rule=given)

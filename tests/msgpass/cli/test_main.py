@@ -15,6 +15,7 @@ def data(tmp_path):
     return write(tmp_path, "data.csv", "y\n" + "1000\n" * 20)
 
 
+@pytest.mark.slow
 def test_the_module_is_the_command():
     printed = subprocess.run([sys.executable, "-m", "msgpass", "--version"], capture_output=True, text=True, check=True)
     assert printed.stdout == f"msgpass {mp.__version__}\n"

@@ -43,6 +43,7 @@ def test_a_refused_drawing_leaves_no_file(name, more, message, walk, tmp_path):
     assert not (tmp_path / name).exists()
 
 
+@pytest.mark.slow
 def test_figures_writes_all_nine_as_the_gallery_does(tmp_path):
     assert msgpass("figures", "--out", tmp_path / "figures").exit_code == 0
     written = {path.name: path.read_text("utf-8") for path in (tmp_path / "figures").iterdir()}
@@ -52,6 +53,7 @@ def test_figures_writes_all_nine_as_the_gallery_does(tmp_path):
     assert written == {name: (tmp_path / name).read_text("utf-8") for name in written}
 
 
+@pytest.mark.slow
 def test_replay_writes_a_page(walk, tmp_path):
     assert msgpass("replay", *walk, "--dt", "0.5", "--samples", "1:", "--out", tmp_path / "run.html").exit_code == 0
     assert '"times":[0.5,1.0]' in (tmp_path / "run.html").read_text("utf-8")
@@ -65,6 +67,7 @@ def stepped(files, *commands):
     return re.split(r"^(?:sample \d+ \w+|end)> .*\n", result.stdout, flags=re.MULTILINE)[1:]
 
 
+@pytest.mark.slow
 def test_step_shows_the_schedulers_messages(walk):
     scheduler = mp.Scheduler(load_model(walk[0]).circuit)
     scheduler.observe(y=1.0)

@@ -19,6 +19,7 @@ def files(tmp_path):
     return write(tmp_path, "model.py", WALK), write(tmp_path, "data.csv", DATA)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("options", "call"),
     [

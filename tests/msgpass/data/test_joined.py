@@ -39,6 +39,7 @@ def assert_same(traces, singles, name, field="mean"):
 
 @pytest.mark.parametrize("call", [mp.run, mp.smooth])
 @pytest.mark.parametrize("form", [np.array, np.ndarray.tolist, pd.Series])
+@pytest.mark.plain_jit
 def test_a_chain_starts_afresh_in_each_record(chain, call, form):
     records = [{"o": form(outcomes)} for outcomes in OUTCOMES]
     traces, singles = call(chain, mp.Batch(records), 0.5), [call(chain, record, 0.5) for record in records]
@@ -55,6 +56,7 @@ def test_each_record_has_its_own_best_path(chain):
         assert path.log_probability == pytest.approx(single.log_probability)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("rule", [mp.Flow(), mp.Flow(lookahead=1)], ids=repr)
 def test_beliefs_and_windows_start_afresh_in_each_record(level, rule, monkeypatch):
     monkeypatch.setattr(loop, "WORTH_THREADS", 1e-9)
@@ -65,6 +67,7 @@ def test_beliefs_and_windows_start_afresh_in_each_record(level, rule, monkeypatc
     assert_same(traces, singles, "e_y", "error")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("step", [0.5, 0.25], ids=["one usual interval", "two"])
 def test_records_keep_their_own_times_and_gaps(level, step):
     records = [{"y": [0.1, None, 0.3, 0.2]}, {"y": [1.0, 0.9, 0.7]}]

@@ -35,6 +35,7 @@ def record(columns, samples=6):
     return {f"{i}.y": y[i] for i in range(columns)}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("learned", "rule"), [(False, mp.Euler()), (True, mp.Flow(gain=1, learning="local"))])
 def test_populations_equal_units_compiled_one_by_one(learned, rule):
     circuit, data = chain(8, learned=learned), record(8)
@@ -46,6 +47,8 @@ def test_populations_equal_units_compiled_one_by_one(learned, rule):
             assert_allclose(grouped.mean(name, None), single.mean(name, None), atol=1e-10)
 
 
+@pytest.mark.slow
+@pytest.mark.plain_jit
 def test_stepping_populations_shows_the_same_messages():
     circuit, sample = chain(8), {name: y[0] for name, y in record(8).items()}
     sent = []
@@ -57,6 +60,7 @@ def test_stepping_populations_shows_the_same_messages():
     assert_allclose(*(np.concatenate([m.value.ravel() for m in messages]) for messages in sent), atol=1e-12)
 
 
+@pytest.mark.slow
 def test_a_fault_names_the_member_and_chosen_members_are_recorded():
     circuit = chain(8).with_values("5.e_x", log_precision=12)
     with pytest.raises(mp.DivergenceError, match=r"'5\.") as caught:
@@ -66,6 +70,7 @@ def test_a_fault_names_the_member_and_chosen_members_are_recorded():
     assert list(caught.value.trace.units) == ["4.x", "5.x"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("log_precision", [2.0, 10.0])
 def test_a_large_circuit_integrates_as_the_dense_exponential_does(log_precision, monkeypatch):
     circuit, data = chain(45, log_precision=log_precision), record(45)

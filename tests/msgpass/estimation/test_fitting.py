@@ -61,6 +61,7 @@ def test_a_start_at_a_saddle_is_left():
     assert_allclose(np.abs(fit.mean("w")), [2, 0, 0], atol=0.01)
 
 
+@pytest.mark.slow
 def test_a_pendulum_is_found_from_a_poor_prior():
     def pendulum(stiffness, start):
         level = graphs.Level(
@@ -85,6 +86,7 @@ def test_what_cannot_be_learned_is_refused():
         mp.fit(regression(), regression_data(), per_record=["v"])
 
 
+@pytest.mark.slow
 def test_the_log_evidence_is_a_pure_function_with_a_gradient():
     circuit, y = walk([0.0], mp.Normal(-7.0, std=3.0), mp.Normal(-9.0, std=3.0)), np.where(NILE > 1200, np.nan, NILE)
     evidence = mp.log_evidence_function(circuit, {"y": y})

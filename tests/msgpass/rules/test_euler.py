@@ -20,6 +20,7 @@ def test_each_sample_is_one_explicit_step():
         assert_allclose(trace.mean("x0", None)[k].ravel(), beliefs[:6], atol=1e-12)
 
 
+@pytest.mark.plain_jit
 def test_a_diverging_run_stops_and_keeps_what_it_had():
     with pytest.raises(mp.DivergenceError, match=r"unit 'e_y' at sample \d+.*'v'") as caught:
         mp.run(static(100.0), {"y": np.ones(500)}, rule=mp.Euler())

@@ -61,6 +61,7 @@ def test_substeps_converge_on_the_nonlinear_flow():
     assert misses[1] < 1e-3 < misses[0]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("lookahead", [0, 1])
 @pytest.mark.parametrize("gain", [None, 1])
 def test_no_later_sample_is_used_unless_asked_for(lookahead, gain):

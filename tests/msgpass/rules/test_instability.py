@@ -127,6 +127,7 @@ def test_a_belief_may_follow_data_that_grow():
     assert_allclose(goes_through(walk(start=1.0, precision=4.0), y).mean("x0")[-1], y[-1], rtol=0.01)
 
 
+@pytest.mark.slow
 def test_a_state_may_grow_as_its_model_says_where_no_data_hold_it():
     y = np.exp(0.05 * np.arange(500))
     assert goes_through(growing().lesion("e_y", "x0"), np.ones(500)).mean("x0")[-1] > 1e6

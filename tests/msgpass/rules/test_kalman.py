@@ -25,6 +25,7 @@ def filtered(circuit, y, **when):
     return mp.run(circuit, {"y": y}, rule=mp.Kalman(), **when)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("awkward", [False, True])
 def test_a_linear_circuit_equals_statsmodels(awkward):
     y, times = awkward_record() if awkward else (np.random.default_rng(1).normal(size=(300, 3)), np.arange(300) / 2)
@@ -34,6 +35,7 @@ def test_a_linear_circuit_equals_statsmodels(awkward):
     assert_allclose(-trace.free_energy, expected.llf_obs, atol=1e-10)
 
 
+@pytest.mark.slow
 def test_the_update_that_it_shows_is_the_textbook_one():
     y = np.random.default_rng(5).normal(size=(60, 3))  # long enough for the covariance to settle
     y[3, 1], y[5], y[50, 0] = np.nan, np.nan, np.nan
@@ -55,6 +57,8 @@ def test_the_update_that_it_shows_is_the_textbook_one():
         covariance = onward @ (covariance - gain @ C @ covariance) @ onward.T + noise
 
 
+@pytest.mark.slow
+@pytest.mark.plain_jit
 def test_stepping_equals_the_compiled_run():
     y, times = awkward_record(10)
     trace, scheduler = filtered(linear(), y, times=times), mp.Scheduler(linear(), times=times, rule=mp.Kalman())

@@ -17,6 +17,7 @@ def through(times, y, centre, orders):
     return [polynomial.deriv(k)(0.0) for k in range(orders)]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("orders", [3, 5, 7])
 def test_random_times_leave_the_belief_closer_to_the_truth_than_the_data(orders):
     random, x = np.random.default_rng(1), [0.0]

@@ -26,6 +26,7 @@ def test_the_solvers_give_the_answers_of_a_random_walk_read_with_independent_noi
     assert_allclose(mp.forecast(walk(), {"y": y}, 1, dt).std("x0"), std[8])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("dt", [0.01, 1.0])
 def test_a_learned_variance_is_that_of_the_numbers(dt):
     circuit, data = mp.Circuit(), {"y": 5 + 1.5 * NOISE}
@@ -55,6 +56,7 @@ def test_under_kalman_even_the_messages_and_the_action_are_those_of_a_smoothness
     assert_allclose(unstated.weighted_error("e_y", None), zero.weighted_error("e_y", None))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("rule", [mp.Flow(gain=2, learning="local"), mp.Euler(gain=0.1)], ids=repr)
 def test_a_stated_gain_weighs_derivatives_as_for_half_a_sample(rule):
     level = graphs.Level(f=lambda x: -x, g=lambda x: x, x=[0.0], log_precision_g=mp.Normal(0.0, std=1.0))

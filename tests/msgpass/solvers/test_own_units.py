@@ -34,6 +34,8 @@ def level(error):
     return circuit
 
 
+@pytest.mark.slow
+@pytest.mark.plain_jit
 def test_a_declared_gaussian_factor_is_solved_as_its_equations_say():
     y, dt = np.array([1.0, 2.5, 0.3, 1.8, 2.2]), 0.5
     circuit = level(Amplifier("y", 1.0, precision=4.0)).with_values("e_y", factor=3.0)
@@ -123,7 +125,9 @@ CASES = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", CASES)
+@pytest.mark.plain_jit
 def test_a_declared_density_or_table_is_smoothed_decoded_fitted_and_drawn_from(name):
     circuit, y, likelihoods = CASES[name]
     start = circuit["e_y"].settings()[name]

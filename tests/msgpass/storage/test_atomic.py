@@ -19,6 +19,7 @@ archive.write(sys.argv[1], "trace", Stalls())
 """
 
 
+@pytest.mark.slow
 def test_a_kill_during_a_save_leaves_the_previous_file(tmp_path):
     archive.write(tmp_path / "run", "trace", "earlier")
     command = [sys.executable, "-c", STALLED_SAVE, tmp_path / "run"]

@@ -33,6 +33,7 @@ def stepped(circuit, samples, **options):
     return scheduler
 
 
+@pytest.mark.slow
 def test_a_new_process_goes_on_exactly(tmp_path):
     chain = mp.Scheduler(weather())
     chain.step(o=0)
@@ -68,6 +69,7 @@ def test_resuming_after_any_message(path):
         np.testing.assert_array_equal(copy.belief("s").mean, scheduler.belief("s").mean)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("cut", [0, 1, 4])
 @pytest.mark.parametrize(
     "options",
@@ -87,6 +89,7 @@ def test_the_rule_and_the_clock_come_back(path, options, cut):
     np.testing.assert_array_equal(resumed.belief("x0").generalized, unbroken.belief("x0").generalized)
 
 
+@pytest.mark.slow
 def test_a_circuit_that_runs_as_populations_is_stored_by_unit(path):
     def tower():
         return graphs.hierarchy([graphs.Level(g=lambda v: 0.9 * v, v=[0.01 * i]) for i in range(21)], orders=1)

@@ -15,6 +15,7 @@ FILES = Path(__file__).parent / "format_1" / "defaults"
 CONTINUED = json.loads((FILES / "continued.json").read_text())
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", RUNS)
 def test_a_scheduler_goes_on_as_it_was_saved_and_so_does_its_next_save(name, tmp_path):
     (build, rule), path, middle = RUNS[name], tmp_path / "run.msgpass", SAVED_AFTER + 3

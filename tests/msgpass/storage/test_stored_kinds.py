@@ -13,6 +13,7 @@ HERE = Path(__file__).parent
 FILES = [HERE / "format_1" / "kinds" / name for name in RUNS] + [HERE / "format_2" / name for name in RUNS_OF_FORMAT_2]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("file", FILES, ids=lambda file: str(file.relative_to(HERE)))
 def test_a_scheduler_goes_on_as_it_was_saved_and_so_does_its_next_save(file, tmp_path):
     (build, rule), again = RUNS_OF_FORMAT_2[file.name], tmp_path / "run.msgpass"

@@ -13,6 +13,7 @@ def round_trip(thing, folder):
     return mp.load(folder / "trace.msgpass")
 
 
+@pytest.mark.slow
 def test_fields_that_were_never_read_come_back_too(tmp_path):
     y = [0.3, None, 0.5]
     loaded, trace = round_trip(mp.run(leak(), {"y": y}, dt=0.5), tmp_path), mp.run(leak(), {"y": y}, dt=0.5)

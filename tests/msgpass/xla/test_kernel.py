@@ -72,6 +72,7 @@ def chain():
     return graphs.hmm(np.full((2, 11), 1 / 2), np.eye(11), np.full(11, 1 / 11)), "o"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("build", "rule"), [(walk, mp.Flow()), (walk, mp.Kalman()), (chain, None)])
 def test_runs_and_steps_are_single_kernels(programs, build, rule):
     """No other test has these circuits, so they are compiled here."""

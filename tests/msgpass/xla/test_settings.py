@@ -39,7 +39,9 @@ assert dict(jax.config.values) == before
 """
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("family", ["continuous", "categorical"])
+@pytest.mark.plain_jit
 def test_every_call_works_under_strict_settings(family, tmp_path):
     done = subprocess.run([sys.executable, "-c", SCRIPT, family], cwd=tmp_path, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr

@@ -13,6 +13,7 @@ from tests.support.state_space import walk
 either_gain = pytest.mark.parametrize("form", [lambda circuit: circuit, paced_like_any_other], ids=["joint", "own"])
 
 
+@pytest.mark.slow
 @either_gain
 def test_no_data_cross_a_cut_by_the_messages_or_by_the_gain(form):
     """The upper level has a sensor of its own, so its gain matters. The lower level's slopes follow its own data."""
@@ -28,6 +29,7 @@ def test_no_data_cross_a_cut_by_the_messages_or_by_the_gain(form):
     assert_allclose(one.gain("x1"), other.gain("x1"), rtol=1e-7, atol=1e-7)
 
 
+@pytest.mark.slow
 @either_gain
 def test_the_gain_does_not_make_up_for_a_weak_edge(form):
     circuit, y = form(walk(mp.Normal([0.0], variance=0.1), motion=np.log(100))), np.r_[np.zeros(100), np.ones(5)]
@@ -36,6 +38,7 @@ def test_the_gain_does_not_make_up_for_a_weak_edge(form):
     assert 0.09 < weak.step("x0")[100] / whole.step("x0")[100] < 0.115
 
 
+@pytest.mark.slow
 @either_gain
 def test_a_belief_that_hears_no_data_stays_and_grows_unsure(form):
     trace = mp.run(form(walk().lesion("e_y", "x0")), {"y": np.ones(100)}, all_fields=True)
@@ -72,6 +75,7 @@ def test_raw_connections_count_and_an_excitatory_loop_stops_the_run():
         mp.run(looped(+1), {"y": [2.0]})
 
 
+@pytest.mark.slow
 @either_gain
 def test_a_raw_connection_between_hidden_states_shifts_them_as_the_flow_would(form):
     """With f = 0, the value rests where the sensor's pull 4 (y - x) cancels the inhibition 2 x."""
@@ -80,6 +84,7 @@ def test_a_raw_connection_between_hidden_states_shifts_them_as_the_flow_would(fo
     assert_allclose(mp.run(form(circuit), {"y": np.full(200, 3.0)}).mean("x0")[-1], 2, rtol=0.02)
 
 
+@pytest.mark.slow
 def test_any_edge_of_a_hierarchy_may_be_weakened_or_strengthened():
     levels = draw_levels(np.random.default_rng(1), ((2, 1), (1, 1)))
     circuit, (x, y) = wire(levels), simulate(levels, 300, np.random.default_rng(0))
@@ -89,6 +94,7 @@ def test_any_edge_of_a_hierarchy_may_be_weakened_or_strengthened():
             assert np.abs(states(trace, levels)[200:]).max() < 5 * np.abs(x).max(), (source, target, factor)
 
 
+@pytest.mark.slow
 @either_gain
 def test_a_weak_lateral_connection_has_a_weak_effect_however_fine_the_samples(form):
     def run(weight):

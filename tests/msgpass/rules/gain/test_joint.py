@@ -14,6 +14,7 @@ from tests.support.hierarchies import Linear, coverage, draw_levels, in_units, r
 SHAPES = [((3, 2),), ((2, 1), (1, 1)), ((2, 2), (2, 1), (1, 2))]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("shapes", SHAPES)
 def test_random_hierarchies_in_random_units_are_level_with_kalman(shapes):
     for seed in range(15):
@@ -32,6 +33,7 @@ def test_random_hierarchies_in_random_units_are_level_with_kalman(shapes):
         assert (np.abs(mean - plain) < 1e-6 * std).all(), seed
 
 
+@pytest.mark.slow
 def test_one_level_equals_statsmodels_through_gaps_and_uneven_times():
     y, times = state_space.awkward_record()
     trace = mp.run(state_space.linear(), {"y": y}, times=times, all_fields=True)
@@ -41,6 +43,8 @@ def test_one_level_equals_statsmodels_through_gaps_and_uneven_times():
     assert_allclose(trace.std("x0"), state_space.stds(expected.filtered_state_cov), rtol=1e-6)
 
 
+@pytest.mark.slow
+@pytest.mark.plain_jit
 def test_a_settled_covariance_gives_what_the_full_step_gives():
     y = np.random.default_rng(0).normal(size=(40_000, 3))
     expected = state_space.reference(y, 0.5).filter().filtered_state.T
@@ -102,6 +106,7 @@ def test_a_hidden_guess_is_kept_if_right_and_given_up_if_wrong(distance):
     assert np.abs(trace.mean("x0") - x)[5:].max() < 2
 
 
+@pytest.mark.slow
 def test_smooth_noise_is_filtered_nearly_as_the_ideal_observer_does():
     level = graphs.Level(f=lambda x, v: v - x, g=lambda x: x, x=[0.0], v=[0.0], log_precision_g=1.0)
     circuit = graphs.hierarchy([level], smoothness=0.5)
@@ -125,6 +130,7 @@ def test_a_precision_that_follows_an_input_gives_the_weighted_mean():
     assert_allclose(mp.run(circuit, {"y": y, "sd": sd}).mean("x")[:, 0], np.cumsum(y / sd**2) / np.cumsum(sd**-2.0))
 
 
+@pytest.mark.slow
 def test_lookahead_is_fixed_lag_smoothing_up_to_the_records_end():
     y, times = state_space.awkward_record(20)
     trace = mp.run(state_space.linear(), {"y": y}, times=times, rule=mp.Flow(lookahead=2), all_fields=True)
@@ -147,6 +153,7 @@ def test_a_time_constant_is_a_stated_rate():
     assert mp.run(static(time_constant=0.3), {"y": [2.0]}).method.startswith("Flow(gain=1,")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("name", "truth"), [("rate", 1.0), ("zeta_f0", 0.0), ("zeta_g0", 2.4)])
 def test_learning_from_the_messages_alone_holds_up_under_white_noise(name, truth):
     given = {"rate": 1.0, "zeta_f0": 0.0, "zeta_g0": 2.4} | {name: mp.Normal(truth - 0.5, std=1.0)}

@@ -13,6 +13,7 @@ from tests.support.circuits import static
 from tests.support.hierarchies import coverage, draw_levels, in_units, paced_like_any_other, rms, simulate, states, wire
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("shapes", [((3, 2),), ((2, 2), (2, 1), (1, 2))])
 def test_random_hierarchies_are_stable_near_kalman_and_free_of_units(shapes):
     ratios, covered = [], []
@@ -58,6 +59,7 @@ def test_each_limit_of_the_joint_gain_from_both_sides():
         assert f"own covariance, as its {most + 1} {what}" in method_of(build(most + 1))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("size", [topology.MOST_VALUES, topology.MOST_VALUES + 1, WIDEST + 1])
 def test_wide_units_track_as_well_on_each_side_of_the_limits(size):
     random = np.random.default_rng(0)
@@ -80,6 +82,7 @@ def trends(count, scale):
     return graphs.sheet(column, count, agreement=1 / scale**2)
 
 
+@pytest.mark.slow
 def test_a_sheet_finds_each_columns_slope_in_any_units():
     random, found = np.random.default_rng(0), []
     slopes = random.normal(size=200)
@@ -93,6 +96,7 @@ def test_a_sheet_finds_each_columns_slope_in_any_units():
     assert_allclose(found[1], found[0], atol=1e-5)
 
 
+@pytest.mark.slow
 def test_populations_have_the_gains_of_units_compiled_one_by_one():
     sheet = trends(3, 1.0)
     for index in range(25):
@@ -126,6 +130,7 @@ def test_a_wide_static_unit_has_the_exact_standard_deviations():
     assert_allclose(trace.std("v")[0], np.diag(np.linalg.inv(weights.T @ weights + np.eye(WIDEST + 1))) ** 0.5)
 
 
+@pytest.mark.slow
 def test_a_circuit_that_is_unstable_under_it_stops_early():
     """The lower level first answers the upper with the wrong sign, and the upper is hardly damped."""
     random = np.random.default_rng(78)

@@ -11,6 +11,7 @@ import msgpass as mp
 from tests.support.hierarchies import coverage, rms
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("g", "start", "y"), [(np.square, 3.0, 2.0), (np.exp, 0.0, 3000.0), (np.tanh, 2.0, -0.5), (np.log, 5.0, -8.0)]
 )
@@ -41,6 +42,7 @@ def test_a_precise_motion_is_followed_through_a_gap_however_coarse_the_samples(d
     assert trace.std("x0")[:, 0].max() < 0.1
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("rate", [1.0, 16.0])
 @pytest.mark.parametrize("prior_log_precision", [0.0, 16.0])
 def test_a_stiff_precise_model_with_a_smooth_fast_input(rate, prior_log_precision):

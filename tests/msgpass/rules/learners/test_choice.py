@@ -57,6 +57,7 @@ def test_a_circuit_that_learns_nothing_names_no_learner():
     assert learner_of(mp.Flow(), frozen) == "None"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("edit", EDITS)
 def test_an_edit_is_refused_with_a_call_that_runs_both_circuits(edit):
     intact = noisy_constant()

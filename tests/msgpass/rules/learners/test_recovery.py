@@ -9,6 +9,7 @@ import msgpass as mp
 from benchmarks.learning import STUDIES, learn, misses
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", STUDIES)
 def test_default_settings_recover_parameters_and_precisions(name):
     samples = 100_000 if name == "oscillator" else 10_000  # noise alone drives it, so each sample says little
@@ -17,6 +18,7 @@ def test_default_settings_recover_parameters_and_precisions(name):
     assert log_precisions < 0.5
 
 
+@pytest.mark.slow
 def test_stepping_learns_as_running_does_despite_gaps():
     study = STUDIES["offset"]
     y = mp.sample(study.build(**study.truth), 30, study.dt, seed=0).data["y"]
@@ -29,6 +31,7 @@ def test_stepping_learns_as_running_does_despite_gaps():
         assert_allclose(scheduler.belief(name).mean, trace.mean(name)[-1], atol=1e-8)
 
 
+@pytest.mark.slow
 def test_white_noise_under_a_model_of_very_smooth_noise_does_not_throw_learning_off():
     level = graphs.Level(
         f=lambda x, v, k: np.array([x[1], v[0] - k * np.sin(x[0])]),

@@ -61,6 +61,7 @@ def test_only_the_named_or_the_counted_tables_are_learned():
     assert_allclose(fit.circuit["e_s"].counts["B"].sum(), 12)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("shape", "unit", "name"), [("coupled", "e_b", "B"), ("two_speeds", "e_fast", "D"), ("tree", "e_b", "P")]
 )

@@ -17,6 +17,7 @@ def test_known_answers():
     assert_allclose(mp.forecast(small_hmm(), {"o": []}, 2).mean("s")[:, 0], [0.5, 0.55])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("shape", "samples"), [("chain", 5), ("tree", 3), ("coupled", 4)])
 @settings(derandomize=True, deadline=None, max_examples=6, database=None)
 @given(seed=st.integers(0, 2**32))

@@ -13,6 +13,7 @@ from tests.support.chains import A, small_hmm
     ("data", "smoothed", "log_evidence"),
     [([0, 1, 1], [0.401384, 0.224913, 0.213610], -2.445301), ([0, None, 1], [0.589147, 0.503876, 0.395866], -1.642478)],
 )
+@pytest.mark.plain_jit
 def test_known_answers(data, smoothed, log_evidence):
     trace = mp.smooth(small_hmm(), {"o": data})
     assert_allclose(trace.mean("s")[:, 0], smoothed, atol=1e-6)

@@ -42,6 +42,7 @@ def test_what_is_no_gaussian_model_is_refused_with_the_reason(circuit, reason):
         mp.smooth(circuit, {"y": np.zeros((3, circuit["y"].width))})
 
 
+@pytest.mark.slow
 def test_a_hand_wired_static_circuit_is_the_minimum_of_its_free_energy():
     """A parent of two children that predict each other, two sensors with a gap, a full precision, and a clamp."""
     sensor = np.array([[2.0, 0.5], [0.5, 1.0]])

@@ -9,6 +9,7 @@ import msgpass as mp
 from tests.support.state_space import MOTION, SENSOR, A, C, linear, regression, walk
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("speed", "uneven"), [(1.0, False), (1.0, True), (60.0, False)])
 def test_white_noise_has_the_stated_covariances(speed, uneven):
     when = {"times": np.cumsum(np.resize([0.3, 2.0], 8000))} if uneven else {}

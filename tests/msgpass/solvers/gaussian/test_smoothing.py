@@ -10,6 +10,7 @@ from tests.support.state_space import NILE, C, awkward_record, linear, nile, ref
 
 
 @pytest.mark.parametrize("awkward", [False, True])
+@pytest.mark.plain_jit
 def test_a_linear_circuit_equals_statsmodels(awkward):
     y, times = awkward_record() if awkward else (np.random.default_rng(1).normal(size=(300, 3)), np.arange(300) / 2)
     trace, expected = mp.smooth(linear(), {"y": y}, times=times), reference(y, np.diff(times)).smooth()

@@ -34,12 +34,14 @@ def circuit():
     return graphs.hierarchy([level], smoothness=SMOOTHNESS)
 
 
+@pytest.mark.slow
 def test_fit_finds_the_precisions_of_noise_that_is_smooth_over_several_samples(circuit, y):
     fit = mp.fit(circuit, {"y": y})
     for name, truth in (("zeta_f0", LOG_PRECISION_F), ("zeta_g0", LOG_PRECISION_G)):
         assert abs(fit.mean(name) - truth) < 3 * fit.std(name) < 0.6
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kept", [slice(None), slice(2, None, 3)], ids=["whole", "every third sample"])
 def test_a_run_learns_them_wherever_the_gaps_lie(circuit, y, kept):
     data = np.full_like(y, np.nan)
@@ -50,6 +52,7 @@ def test_a_run_learns_them_wherever_the_gaps_lie(circuit, y, kept):
     assert trace.mean("zeta_g0")[-1] == pytest.approx(LOG_PRECISION_G, abs=0.3)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("u", [np.arange(1000) % 50 == 21, np.sin(np.arange(1000) * np.pi / 5)], ids=["brief", "fast"])
 def test_no_event_in_a_known_input_is_passed_over(u):
     circuit = mp.Circuit(smoothness=0.5)

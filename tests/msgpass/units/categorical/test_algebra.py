@@ -17,6 +17,7 @@ def extreme(random, *shape):
     return table / table.sum(axis=0)
 
 
+@pytest.mark.slow
 @settings(derandomize=True, deadline=None, max_examples=200, database=None)
 @given(st.integers(0, 2**32))
 def test_probabilities_are_used_only_where_they_equal_logs(seed):

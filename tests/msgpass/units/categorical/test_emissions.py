@@ -27,6 +27,7 @@ def test_poisson_sends_the_log_probability_of_the_seen_counts():
     assert_allclose(mp.run(circuit, {"y": [[0, 1]]}).mean("s"), [[0, 1]])
 
 
+@pytest.mark.slow
 def test_poisson_evidence_matches_hmmlearn_and_random_starts_do_as_well_as_the_truth():
     rates, onward = np.array([13.0, 20.0, 30.0]), 0.85 * np.eye(3) + 0.05
     truth, peer = graphs.poisson_hmm(rates, onward), PoissonHMM(3)

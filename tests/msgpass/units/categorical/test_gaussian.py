@@ -57,6 +57,7 @@ def test_each_em_step_matches_hmmlearn(kind):
     assert_allclose(fit.mean("means"), peer.means_)
 
 
+@pytest.mark.slow
 def test_missing_channels_do_not_bias_the_fit():
     y = mp.sample(graphs.gaussian_hmm(MEANS, B, D, covariance=COVARIANCES), 10_000, seed=1).data["y"]
     y[y[:, 0] > 2, 1] = np.nan  # filling in or dropping these samples would shift the means

@@ -6,6 +6,7 @@ import msgpass as mp
 from tests.support.circuits import linear, passes, sent, wave
 
 
+@pytest.mark.slow
 def test_it_sends_its_value_then_its_record_and_holds_the_last_value():
     scheduler, forward, _ = passes(linear(), y=[0.0, 0.0])
     assert_allclose(sent(forward, "prior", "e_v0", -1).value, [[0.5], [0], [0]])
@@ -15,6 +16,7 @@ def test_it_sends_its_value_then_its_record_and_holds_the_last_value():
     assert_allclose(scheduler.belief("prior").generalized, [[2.0], [0.0]])
 
 
+@pytest.mark.slow
 def test_a_clamped_cause_is_the_limit_of_a_very_precise_prior():
     y, known = wave(), np.full(20, 0.7)
     clamped = mp.run(linear().clamp("v0"), {"y": y, "v0": known})

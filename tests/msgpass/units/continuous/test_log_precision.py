@@ -38,6 +38,7 @@ def absorbing():
     return graphs.hierarchy([level], orders=1, smoothness=0)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("learning", ["auto", "local"])
 def test_precision_is_not_overestimated_when_states_absorb_the_error(learning):
     random, truth = np.random.default_rng(0), np.array([1.0, 2.0, 3.0])
@@ -47,6 +48,7 @@ def test_precision_is_not_overestimated_when_states_absorb_the_error(learning):
     assert (trace.std("zeta_g0")[-1] < 0.15).all()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("learning", ["auto", "local"])
 def test_a_long_constant_signal_keeps_everything_finite(learning):
     trace = mp.run(absorbing(), {"y": np.full((30_000, 3), 2.0)}, rule=mp.Flow(gain=10, learning=learning))

@@ -38,6 +38,7 @@ def test_lookahead_centres_the_window():
     assert_allclose(embedded[2:6, :, 0], cubic(times)[2:6], atol=1e-9)
 
 
+@pytest.mark.slow
 def test_a_missing_channel_equals_a_channel_with_no_precision():
     y = wave()
     deaf = mp.run(linear().with_values("e_y", log_precision=[2.0, -np.inf]), {"y": y})

@@ -23,6 +23,7 @@ def static():
     return circuit
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("rule", [mp.Flow(), mp.Euler(gain=0.05)])
 def test_for_a_static_linear_model_the_regime_belief_is_exact(rule):
     y = np.array([[0.4, -0.8], [2.0, 1.0], [np.nan, np.nan], [0.1, 0.3]])
@@ -44,6 +45,7 @@ def test_stepping_equals_running_and_sends_every_edge():
         assert_allclose(scheduler.belief(name).mean, trace.mean(name)[-1], atol=1e-10)
 
 
+@pytest.mark.slow
 def test_it_names_the_regimes_of_a_switching_system_and_so_tracks_it_better():
     circuit = mp.Circuit()
     circuit.add("y", mp.Observation())
