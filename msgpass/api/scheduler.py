@@ -630,12 +630,11 @@ class Scheduler:
         """Where to pause on the way to step `last`: before an edge is used again, since it holds only one message."""
         sent: set[int] = set()
         for index in range(self._cursor, last):
-            step = self._steps[index]
-            edges = set(self._blueprint.routes.sent_by(*step[2:]) if step.verb in ("send", "repeat") else ())
-            if sent & edges:
+            if not sent.isdisjoint(edges := self._blueprint.edges_by_step[index]):
                 yield index
-                sent = set()
-            sent |= edges if step.verb == "send" else set()
+                sent.clear()
+            if self._steps[index].verb == "send":
+                sent.update(edges)
         yield last
 
     def _require_finished(self, call: str) -> None:
@@ -644,8 +643,8 @@ class Scheduler:
 
     def _sent(self, first: int, last: int) -> Messages:
         edges = self._blueprint.wiring.edges
-        sends = [step for step in self._steps[first:last] if step.verb == "send"]
-        sent = [(step, i) for step in sends for i in self._blueprint.routes.sent_by(*step[2:])]
+        steps = zip(self._steps[first:last], self._blueprint.edges_by_step[first:last])
+        sent = [(step, index) for step, indices in steps if step.verb == "send" for index in indices]
         if not sent:
             return Messages()
         with own_settings():

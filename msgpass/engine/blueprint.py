@@ -60,6 +60,11 @@ class Blueprint:
         return Partition(self.wiring, self.routes) if is_possible else None
 
     @functools.cached_property
+    def edges_by_step(self) -> list[list[int]]:
+        """The numbers of the edges on which each step of the schedule sends."""
+        return [self.routes.sent_by(*s[2:]) if s.verb in ("send", "repeat") else [] for s in self.wiring.schedule]
+
+    @functools.cached_property
     def descriptions(self) -> dict[str, Description]:
         return {name: unit.describe() for name, unit in self.units.items()}
 

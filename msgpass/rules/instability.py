@@ -78,7 +78,6 @@ class Watch:
         rows = dict(zip(widths, np.split(np.array([row], float), np.cumsum(list(widths.values())), axis=1)))
         return self._examine(climb, state, rows, time, functools.partial(self._stepped, time=time))
 
-    @own_settings()
     def in_record(self, data: Streams, energies: np.ndarray, selection: Selection) -> StoppedError | None:
         """For a finished run. It names the sample at which stepping would have stopped."""
         bounds = data.bounds or None
@@ -91,6 +90,7 @@ class Watch:
                 return next(filter(None, earlier), last)
         return None
 
+    @own_settings()
     def _in_rerun(self, data: Streams, climb: Climb, selection: Selection, restarts: bool) -> StoppedError | None:
         launch, sample, time = self._launch, climb.doublings[-1], data.times.item(climb.doublings[-1])
         loop = launch.program.loop(selection, restarts, steady=data.steady, explaining=False)
