@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import functools
 import itertools
-import threading
 import time
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
@@ -191,7 +190,7 @@ class Loop:
                 f"Recording {count:,} samples of {width:,} values is past the limit of {MOST_VALUES:,} in "
                 "all. Name the units to keep with record=[...], or split the record."
             )
-        records, stop = np.empty((count, width)), threading.Event()
+        records, stopped = np.empty((count, width)), False
         read = (streams[name] for name in self._widths)
         blocks = [block for stream in read for block in (stream if isinstance(stream, list) else [stream])]
         spans = [_Span(first, last, carry) for first, last in itertools.pairwise(self._cuts(blocks, count))]
@@ -199,7 +198,7 @@ class Loop:
         def run_span(span: _Span) -> _Span:
             data, first_carry = self._buffer(), [carry] * self._restarts
             staged = data[_HEAD:].reshape(self._most_rows + self._margin, self._width)
-            while span.done < span.end and span.faults is None and not stop.is_set():
+            while span.done < span.end and span.faults is None and not stopped:
                 done, began = span.done, time.perf_counter()
                 rows = min(span.end - done, self._most_rows, 1 + int(_CHUNK_SECONDS / self._row_seconds))
                 data[:_HEAD] = done, rows
@@ -220,7 +219,7 @@ class Loop:
                 interrupted = False
             except KeyboardInterrupt:
                 interrupted = True
-            stop.set()
+            stopped = True  # threads that are still at work end with their chunk
         last = next((span for span in spans if span.done < span.end), spans[-1])
         done = last.done
         return LoopResult(self._body.unpack_records(records[:done]), last.carry, done, last.faults, interrupted)

@@ -36,11 +36,7 @@ class Launch(NamedTuple):
     settings: Packed  # the packed rule and interval
     rule: Rule  # with whatever it left to the circuit decided
     careful: bool
-
-    @property
-    def method(self) -> str:
-        """The rule and the learner that run."""
-        return f"{self.rule!r}, learning by {self.rule.learner}" if self.rule.learner else repr(self.rule)
+    method: str  # the rule and the learner that run
 
 
 def launch(blueprint: Blueprint, rule: Rule, dt: float, *, careful: bool) -> Launch:
@@ -72,7 +68,8 @@ def _start(blueprint: Blueprint, rule: Rule, dt: float, careful: bool) -> Launch
     compiled = _program(structure, skeleton, careful)
     constants, state = compiled.start(values, settings)
     program = compiled if partition is None else PopulationProgram(compiled, partition, blueprint.wiring)
-    return Launch(program, constants, state, settings, rule, careful)
+    method = f"{rule!r}, learning by {rule.learner}" if rule.learner else repr(rule)
+    return Launch(program, constants, state, settings, rule, careful, method)
 
 
 @own_settings()

@@ -94,10 +94,10 @@ class Inference:
 
     def over(self, takers: Mapping[str, Unit], data: Record | Batch, dt: float | None, times: Times) -> Trace | Traces:
         # If any record fails, they are run one by one, so that the error names it and those before it are kept.
-        with contextlib.suppress(InputError, StoppedError):
-            joined = Joined(takers, data, dt, times) if isinstance(data, Batch) else None
-            if joined and self.can_join(joined) and (traces := self._together(joined)):
-                return traces
+        if isinstance(data, Batch):
+            with contextlib.suppress(InputError, StoppedError):
+                if self.can_join(joined := Joined(takers, data, dt, times)) and (traces := self._together(joined)):
+                    return traces
         return each_record(self.trace, takers, data, dt, times)
 
     def _together(self, joined: Joined) -> Traces | None:
