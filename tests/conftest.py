@@ -9,6 +9,7 @@ import pytest
 # JAX's own cache of compiled programs, which it keys by their whole text. Subprocesses inherit it.
 os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", str(Path(__file__).parent.parent / ".jax_cache"))
 os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0")
+os.environ.setdefault("JAX_TRACEBACK_IN_LOCATIONS_LIMIT", "0")  # recording where each operation was written is slow
 # Tracing makes millions of small objects, and each collection would visit all that earlier tests left in caches.
 gc.set_threshold(200_000, 20, 100)
 

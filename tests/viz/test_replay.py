@@ -14,6 +14,8 @@ from tests.support import pictures
 from viz import replaying
 from viz.notation import printable
 
+pytestmark = pytest.mark.slow  # they share a browser, and each page compiles its own passes
+
 Y = np.sin(np.arange(12) / 3) + 0.5
 CIRCUIT = graphs.figure("8.7")
 
@@ -41,7 +43,6 @@ def assert_holds(replay, sent):
         np.testing.assert_allclose(value, message.value.ravel(), rtol=1e-6, atol=1e-9)
 
 
-@pytest.mark.slow
 def test_a_slice_of_the_samples_is_taken_from_the_whole_run():
     sent = sent_by_scheduler(CIRCUIT, [{"y": y} for y in Y], dt=0.1)
     replay = viz.replay(CIRCUIT, {"y": Y}, dt=0.1, samples=slice(5, None, 3))
@@ -49,14 +50,12 @@ def test_a_slice_of_the_samples_is_taken_from_the_whole_run():
     assert held(replay)[0]["times"] == [0.5, 0.8, 1.1]
 
 
-@pytest.mark.slow
 def test_uneven_times_gaps_and_pandas():
     times, y = [0.0, 0.1, 0.4, 0.5], [1.0, None, 2.0, 0.5]
     sent = sent_by_scheduler(CIRCUIT, [{"y": value} for value in y], times=times)
     assert_holds(viz.replay(CIRCUIT, {"y": pd.Series(y)}, times=times), sent)
 
 
-@pytest.mark.slow
 def test_a_lookahead_reaches_the_last_sample():
     rule = mp.Flow(lookahead=1)
     replay = viz.replay(CIRCUIT, {"y": Y}, rule=rule)
@@ -72,7 +71,6 @@ def test_an_edge_that_is_used_twice_shows_both_messages():
     assert_holds(viz.replay(circuit, {"o": ["wet", "dry"]}), sent_by_scheduler(circuit, [{"o": "wet"}, {"o": "dry"}]))
 
 
-@pytest.mark.slow
 def test_a_closed_loop_needs_only_a_number_of_samples():
     circuit, options = pictures.circuit("learner"), {"dt": 0.01, "rule": mp.Euler()}
     assert_holds(viz.replay(circuit, 5, **options), sent_by_scheduler(circuit, [{}] * 5, **options))
@@ -80,13 +78,11 @@ def test_a_closed_loop_needs_only_a_number_of_samples():
         viz.replay(CIRCUIT, 5)
 
 
-@pytest.mark.slow
 def test_folding_leaves_out_the_messages_inside_the_fold():
     content, _ = held(viz.replay(CIRCUIT, {"y": Y}, fold=0))
     assert all({"y", "e_y"} & {message["source"], message["target"]} for message in content["messages"])
 
 
-@pytest.mark.slow
 def test_a_page_past_the_limit_is_refused_early_with_a_slice_that_fits(monkeypatch):
     monkeypatch.setattr(replaying, "MOST_BYTES", 1_000_000)
     y = np.random.default_rng(0).normal(size=200_000)
@@ -227,7 +223,6 @@ def test_under_kalman_a_state_shows_the_filters_own_update(page, tmp_path):
     np.testing.assert_allclose(gain.reshape(2, 3) @ np.concatenate(innovations), correction, atol=1e-4)
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize(
     ("rule", "equation", "learning"),
     [(None, "at a sample", "do not follow the messages"), (mp.Euler(), "κ_x", "damped flow")],
@@ -263,7 +258,6 @@ def test_it_plays_and_pauses_inside_a_notebook(page):
     assert_on_screen(frame, sent[3:4])
 
 
-@pytest.mark.slow
 def test_names_stay_text(page, tmp_path):
     data = {pictures.AWKWARD[0]: np.ones((3, 2))}
     replay = viz.replay(pictures.circuit("awkward"), data, title=pictures.AWKWARD[1])
@@ -277,7 +271,6 @@ def test_names_stay_text(page, tmp_path):
     assert page.evaluate("[window.broken, document.scripts.length, document.querySelector('b, c')]") == [None, 3, None]
 
 
-@pytest.mark.slow
 def test_ten_thousand_samples_fit_and_open(page, tmp_path):
     y = np.random.default_rng(0).normal(size=10_000)
     path = viz.replay(CIRCUIT, {"y": y}).save(tmp_path / "run.html")
