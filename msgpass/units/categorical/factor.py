@@ -85,9 +85,8 @@ class Factor(CategoricalUnit):
                 raise WiringError(f"It names a unit twice among {listing(units[port] for port in ports)}.")
         self.variables, self.sizes = tuple(units), tuple(port.shape[0] for port in inputs.values())
         self.inputs, self.outputs = inputs, outputs
-        for name in (
-            vars(self).keys() & self.learnable
-        ):  # a list or a float would be structure, and integers would round
+        # Learnable values become float arrays: a list or a float would be structure, and integers would round.
+        for name in vars(self).keys() & self.learnable:
             setattr(self, name, checks.finite(getattr(self, name), name))
 
     def wire(self, name: str, circuit: Builder) -> None:
